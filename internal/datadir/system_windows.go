@@ -1,0 +1,23 @@
+package datadir
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/windows"
+)
+
+func tryLock(f *os.File) (bool, error) {
+	// Windows locks block readers, so lock a byte far past the process ID.
+	position := &windows.Overlapped{OffsetHigh: 1}
+	const flags = windows.LOCKFILE_EXCLUSIVE_LOCK | windows.LOCKFILE_FAIL_IMMEDIATELY
+	err := windows.LockFileEx(windows.Handle(f.Fd()), flags, 0, 1, 0, position)
+	if errors.Is(err, windows.ERROR_LOCK_VIOLATION) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// syncDir does nothing: Windows cannot sync a directory opened for reading,
+// and NTFS journals its entries.
+func syncDir(string) error { return nil }
