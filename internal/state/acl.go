@@ -1,0 +1,5 @@
+package state
+
+type aclTables struct{}
+
+func aclArea() area { return area{} }

@@ -1,0 +1,5 @@
+package state
+
+type autopilotTables struct{}
+
+func autopilotArea() area { return area{} }

@@ -1,0 +1,5 @@
+package state
+
+type caTables struct{}
+
+func caArea() area { return area{} }

@@ -1,0 +1,5 @@
+package state
+
+type clusterTables struct{}
+
+func clusterArea() area { return area{} }

@@ -1,0 +1,114 @@
+package state
+
+import (
+	"strings"
+	"time"
+)
+
+// Kind is a family of topics. Its text is part of the stored format.
+type Kind string
+
+// Topic names a part of the state that can be read and watched by itself. Its
+// index never falls, and rises whenever that part changes.
+type Topic struct {
+	Kind Kind
+	Name string
+}
+
+func (t Topic) key() string { return compound(string(t.Kind), t.Name) }
+
+// topicRule says how a kind of topic differs from a plain mark. Each field is optional.
+type topicRule struct {
+	// index works out a topic's index, in place of its mark.
+	index func(v *View, name string) uint64
+	// exists reports whether the topic still has data. Without it, marks of
+	// this kind stay for good, which suits only a kind with few names.
+	exists func(v *View, name string) bool
+	// extract copies the rows that readers of the topic need. With it, client
+	// agents may hold the topic in their replica.
+	extract func(from *View, to *txn, name string)
+}
+
+// Index returns the index of topic's last change, and at least 1.
+func (v *View) Index(topic Topic) uint64 {
+	if index := schema.topics[topic.Kind].index; index != nil {
+		return max(index(v, topic.Name), v.floor, 1)
+	}
+	return max(v.mark(topic), v.floor, 1)
+}
+
+// mark returns the index at which topic was last touched. A topic with no mark
+// may have lost it to Reap, so it counts as changed then.
+func (v *View) mark(topic Topic) uint64 {
+	if index, ok := v.marks.lookup(topic.key()); ok {
+		return index
+	}
+	return v.reaped
+}
+
+// touch raises the topics' indexes and wakes their subscribers.
+func (tx *txn) touch(topics ...Topic) {
+	for _, topic := range topics {
+		tx.marks.put(tx, topic.key(), tx.index)
+	}
+	tx.wake(topics...)
+}
+
+// wake only wakes subscribers, for a kind of topic that works out its own index.
+func (tx *txn) wake(topics ...Topic) { tx.touched = append(tx.touched, topics...) }
+
+// Replicable reports whether a client agent may hold topic in its replica.
+func Replicable(topic Topic) bool { return schema.topics[topic.Kind].extract != nil }
+
+// Extract returns a small View that answers reads of one Replicable topic just
+// as v does, and holds nothing else.
+func (v *View) Extract(topic Topic) *View {
+	to := new(View).begin(v.applied, time.Time{})
+	to.applied, to.floor, to.reaped = v.applied, v.floor, v.reaped
+	schema.topics[topic.Kind].extract(v, to, topic.Name)
+	to.copyMark(v, topic)
+	return to.commit()
+}
+
+// copyMark gives topic, in an extract, the index that it has in from.
+func (tx *txn) copyMark(from *View, topic Topic) {
+	tx.marks.put(tx, topic.key(), from.Index(topic))
+}
+
+func markArea() area {
+	return area{
+		commands: []Command{new(Reap)},
+		sections: []section{newSection("marks", func(v *View) *table[uint64] { return &v.marks }, nil)},
+	}
+}
+
+// Reap forgets what was deleted before an index, and lock delays that have
+// run out, so that neither piles up.
+type Reap struct{ Before uint64 }
+
+func (*Reap) name() string { return "reap" }
+
+func (c *Reap) apply(tx *txn) error {
+	for _, key := range tx.deadMarks(c.Before) {
+		tx.reaped = max(tx.reaped, tx.marks.get(key))
+		tx.marks.remove(tx, key)
+	}
+	tx.dropSpentLockDelays()
+	return nil
+}
+
+// Reapable reports whether a Reap with this index has anything to look at.
+func (v *View) Reapable(before uint64) bool {
+	return v.lockDelays.len() > 0 || len(v.deadMarks(before)) > 0
+}
+
+func (v *View) deadMarks(before uint64) []string {
+	var keys []string
+	for key, index := range v.marks.scan("") {
+		kind, name, _ := strings.Cut(key, "\x00")
+		if exists := schema.topics[Kind(kind)].exists; index < before && exists != nil && !exists(v, name) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
