@@ -6,9 +6,6 @@ import (
 	"github.com/legate-mesh/legate/internal/model"
 )
 
-// AnonymousAccessor is the accessor ID of the token that stands in for a missing one.
-const AnonymousAccessor = "00000000-0000-0000-0000-000000000002"
-
 // Rule grants or denies one name, or every name with a prefix.
 type Rule struct {
 	Resource Resource
@@ -96,7 +93,7 @@ func AllowAll() *Authorizer { return allowAll }
 func (a *Authorizer) Accessor() string { return a.accessor }
 
 // Anonymous reports whether the request came with no token.
-func (a *Authorizer) Anonymous() bool { return a.accessor == AnonymousAccessor }
+func (a *Authorizer) Anonymous() bool { return a.accessor == model.AnonymousAccessor }
 
 // Allows reports whether the token has p.
 func (a *Authorizer) Allows(p Permission) bool {
@@ -134,7 +131,7 @@ type Denial struct {
 }
 
 func (d *Denial) Error() string {
-	if d.Accessor == AnonymousAccessor {
+	if d.Accessor == model.AnonymousAccessor {
 		return fmt.Sprintf("Permission denied: anonymous token lacks permission %s. "+
 			"The anonymous token is used implicitly when a request does not specify a token.", d.Permission)
 	}
