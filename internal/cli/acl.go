@@ -1,0 +1,3 @@
+package cli
+
+func aclCommands() []Command { return nil }

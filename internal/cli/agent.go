@@ -1,0 +1,3 @@
+package cli
+
+func agentCommands() []Command { return nil }

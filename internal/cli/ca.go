@@ -1,0 +1,3 @@
+package cli
+
+func caCommands() []Command { return nil }

@@ -1,0 +1,3 @@
+package cli
+
+func catalogCommands() []Command { return nil }

@@ -1,0 +1,3 @@
+package cli
+
+func configCommands() []Command { return nil }

@@ -1,0 +1,3 @@
+package cli
+
+func demoCommands() []Command { return nil }

@@ -1,0 +1,3 @@
+package cli
+
+func eventCommands() []Command { return nil }

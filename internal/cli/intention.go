@@ -1,0 +1,3 @@
+package cli
+
+func intentionCommands() []Command { return nil }

@@ -1,0 +1,3 @@
+package cli
+
+func joinTokenCommands() []Command { return nil }

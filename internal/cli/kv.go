@@ -1,0 +1,3 @@
+package cli
+
+func kvCommands() []Command { return nil }

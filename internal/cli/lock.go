@@ -1,0 +1,3 @@
+package cli
+
+func lockCommands() []Command { return nil }

@@ -1,0 +1,3 @@
+package cli
+
+func loginCommands() []Command { return nil }

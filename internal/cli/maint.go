@@ -1,0 +1,3 @@
+package cli
+
+func maintCommands() []Command { return nil }

@@ -1,0 +1,3 @@
+package cli
+
+func memberCommands() []Command { return nil }

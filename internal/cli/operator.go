@@ -1,0 +1,3 @@
+package cli
+
+func operatorCommands() []Command { return nil }

@@ -1,0 +1,3 @@
+package cli
+
+func runtimeCommands() []Command { return nil }

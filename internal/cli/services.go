@@ -1,0 +1,3 @@
+package cli
+
+func serviceCommands() []Command { return nil }

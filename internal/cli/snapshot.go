@@ -1,0 +1,3 @@
+package cli
+
+func snapshotCommands() []Command { return nil }

@@ -1,0 +1,3 @@
+package cli
+
+func tlsCommands() []Command { return nil }

@@ -1,0 +1,3 @@
+package cli
+
+func watchCommands() []Command { return nil }
