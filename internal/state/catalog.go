@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"strings"
 
+	"github.com/legate-mesh/legate/internal/acl"
 	"github.com/legate-mesh/legate/internal/model"
 )
 
@@ -94,10 +95,12 @@ func catalogArea() area {
 			kindNode: {
 				exists:  func(v *View, node string) bool { return v.nodes.get(node) != nil },
 				extract: extractNode,
+				redact:  redactCatalog,
 			},
 			kindService: {
 				exists:  func(v *View, name string) bool { return v.servicesByName.hasPrefix(compound(name, "")) },
 				extract: func(from *View, to *txn, name string) { to.copyInstances(from.Instances(name)) },
+				redact:  redactCatalog,
 			},
 			kindMeshService: {
 				exists: func(v *View, name string) bool { return len(v.MeshInstances(name)) > 0 },
@@ -105,10 +108,12 @@ func catalogArea() area {
 					to.copyInstances(from.MeshInstances(name))
 					extractTerminatingGateways(from, to, name)
 				},
+				redact: redactCatalog,
 			},
 			kindAddress: {
 				exists:  func(v *View, ip string) bool { return v.byAddress.hasPrefix(compound(ip, "")) },
 				extract: func(from *View, to *txn, ip string) { to.copyInstances(from.atAddress(ip)) },
+				redact:  redactCatalog,
 			},
 		},
 	}
@@ -121,6 +126,25 @@ func extractNode(from *View, to *txn, node string) {
 			to.copyInstances([]model.Instance{{Node: n, Service: s}})
 		}
 	}
+}
+
+// redactCatalog keeps the nodes and services that rights may read.
+func redactCatalog(tx *txn, _ string, rights *acl.Authorizer) error {
+	whole := tx.View
+	tx.catalogTables = catalogTables{}
+	for _, n := range whole.Nodes() {
+		if !rights.Allows(acl.Node.Read(n.Node)) {
+			continue
+		}
+		checksOf := func(id string) []*model.Check { return whole.checksByService.list(compound(fold(n.Node), id, "")) }
+		tx.copyInstances([]model.Instance{{Node: n, Checks: checksOf("")}})
+		for _, s := range whole.NodeServices(n.Node) {
+			if rights.Allows(acl.Service.Read(s.Service)) {
+				tx.copyInstances([]model.Instance{{Node: n, Service: s, Checks: checksOf(s.ID)}})
+			}
+		}
+	}
+	return nil
 }
 
 // copyInstances enters rows of another View in an extract, as they are.

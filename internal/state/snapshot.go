@@ -24,6 +24,8 @@ type viewHeader struct {
 	Applied uint64
 	Floor   uint64
 	Reaped  uint64
+
+	Redacted bool `cbor:",omitempty"`
 }
 
 type sectionHeader struct {
@@ -100,7 +102,7 @@ func (v *View) Sizes() []TableSize {
 func (v *View) Write(w io.Writer) error {
 	buffered := bufio.NewWriter(w)
 	enc := encoding.NewEncoder(buffered)
-	if err := enc.Encode(viewHeader{Format: FormatVersion, Applied: v.applied, Floor: v.floor, Reaped: v.reaped}); err != nil {
+	if err := enc.Encode(viewHeader{Format: FormatVersion, Applied: v.applied, Floor: v.floor, Reaped: v.reaped, Redacted: v.redacted}); err != nil {
 		return err
 	}
 	for _, s := range schema.sections {
@@ -132,7 +134,7 @@ func ReadView(r io.Reader) (*View, error) {
 		return nil, fmt.Errorf("the state has format %d and this version of Legate reads format %d: use the version that wrote it, or a newer one", header.Format, FormatVersion)
 	}
 	tx := new(View).begin(header.Applied, time.Time{})
-	tx.applied, tx.floor, tx.reaped = header.Applied, header.Floor, header.Reaped
+	tx.applied, tx.floor, tx.reaped, tx.redacted = header.Applied, header.Floor, header.Reaped, header.Redacted
 	for {
 		var next sectionHeader
 		if err := dec.Decode(&next); err != nil {

@@ -3,6 +3,9 @@ package state
 import (
 	"strings"
 	"time"
+
+	"github.com/legate-mesh/legate/internal/acl"
+	"github.com/legate-mesh/legate/internal/model"
 )
 
 // Kind is a family of topics. Its text is part of the stored format.
@@ -27,7 +30,13 @@ type topicRule struct {
 	// extract copies the rows that readers of the topic need. With it, client
 	// agents may hold the topic in their replica.
 	extract func(from *View, to *txn, name string)
+	// redact takes out of an extract what a token may not see, or refuses it. It
+	// is for the clients that may not hold the topic whole; without it they get none.
+	redact func(extract *txn, name string, rights *acl.Authorizer) error
 }
+
+// public is the redact rule of a topic that anyone may read.
+func public(*txn, string, *acl.Authorizer) error { return nil }
 
 // Index returns the index of topic's last change, and at least 1.
 func (v *View) Index(topic Topic) uint64 {
@@ -62,12 +71,28 @@ func Replicable(topic Topic) bool { return schema.topics[topic.Kind].extract != 
 
 // Extract returns a small View that answers reads of one Replicable topic just
 // as v does, and holds nothing else.
-func (v *View) Extract(topic Topic) *View {
+func (v *View) Extract(topic Topic) *View { return v.extract(topic).commit() }
+
+// ExtractFor is Extract without what rights may not see.
+func (v *View) ExtractFor(topic Topic, rights *acl.Authorizer) (*View, error) {
+	redact := schema.topics[topic.Kind].redact
+	if redact == nil {
+		return nil, model.Denied("Permission denied: this node may not hold %s data: join it with a join token, or give it an agent token with its node identity", topic.Kind)
+	}
+	to := v.extract(topic)
+	to.redacted = true
+	if err := redact(to, topic.Name, rights); err != nil {
+		return nil, err
+	}
+	return to.commit(), nil
+}
+
+func (v *View) extract(topic Topic) *txn {
 	to := new(View).begin(v.applied, time.Time{})
 	to.applied, to.floor, to.reaped = v.applied, v.floor, v.reaped
 	schema.topics[topic.Kind].extract(v, to, topic.Name)
 	to.copyMark(v, topic)
-	return to.commit()
+	return to
 }
 
 // copyMark gives topic, in an extract, the index that it has in from.

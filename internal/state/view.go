@@ -22,6 +22,8 @@ type View struct {
 	reaped  uint64        // the highest index among the marks that were dropped
 	marks   table[uint64] // by Topic.key: the index of the topic's last change
 
+	redacted bool
+
 	catalogTables
 	kvTables
 	sessionTables
@@ -40,6 +42,10 @@ func (v *View) Applied() uint64 { return v.applied }
 // Floor returns the lowest index that the view reports for anything. It rises
 // with each restore, and only then.
 func (v *View) Floor() uint64 { return v.floor }
+
+// Redacted reports whether the view is an extract that was cut down to what one
+// token may see, so that nothing made from it may be shared.
+func (v *View) Redacted() bool { return v.redacted }
 
 // txn is a View that one command is changing.
 type txn struct {

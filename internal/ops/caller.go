@@ -1,0 +1,59 @@
+// Package ops holds what every operation shares: who is calling, and how a read
+// is described once and then authorized, blocked on and shared by every door.
+// The operations themselves are in its subpackages.
+package ops
+
+import (
+	"context"
+
+	"github.com/legate-mesh/legate/internal/acl"
+)
+
+// Caller is who an operation runs for.
+type Caller struct {
+	Token string // the secret; empty for the anonymous token
+	Grant
+	Node string // the name of the agent at which the request entered the cluster
+}
+
+// Grant is what a token may do.
+type Grant struct {
+	Rights *acl.Authorizer
+	// RulesIndex is the index at which Rights last changed, or zero with ACLs off.
+	RulesIndex uint64
+}
+
+// Tokens turns secrets into rights. An unknown or expired token is an error of
+// model.KindDenied.
+type Tokens interface {
+	Resolve(ctx context.Context, secret string) (Grant, error)
+	// Follow is Resolve for a use that lasts. The caller must Release the result, once.
+	Follow(ctx context.Context, secret string) (TokenFeed, error)
+}
+
+// TokenFeed follows one token.
+type TokenFeed interface {
+	// Current returns the token's rights, and a channel that is closed when they
+	// change, or the token is deleted or expires.
+	Current() (Grant, <-chan struct{}, error)
+	Release()
+}
+
+// Unchecked is the Tokens of an agent with ACLs off: anyone may do anything.
+type Unchecked struct{}
+
+// Resolve implements Tokens.
+func (Unchecked) Resolve(context.Context, string) (Grant, error) {
+	return Grant{Rights: acl.AllowAll()}, nil
+}
+
+// Follow implements Tokens.
+func (u Unchecked) Follow(context.Context, string) (TokenFeed, error) { return u, nil }
+
+// Current implements TokenFeed.
+func (Unchecked) Current() (Grant, <-chan struct{}, error) {
+	return Grant{Rights: acl.AllowAll()}, nil, nil
+}
+
+// Release implements TokenFeed.
+func (Unchecked) Release() {}

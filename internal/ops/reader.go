@@ -1,0 +1,124 @@
+package ops
+
+import (
+	"context"
+	"time"
+
+	"github.com/legate-mesh/legate/internal/state"
+)
+
+// Reader answers reads whose results are bytes. It blocks, follows the
+// caller's token meanwhile, and encodes each answer once for all who may share it.
+type Reader struct {
+	source  state.Source
+	tokens  Tokens
+	answers answerCache
+}
+
+// NewReader returns a Reader over source.
+func NewReader(source state.Source, tokens Tokens) *Reader {
+	return &Reader{source: source, tokens: tokens}
+}
+
+// Query is one request to a Reader.
+type Query struct {
+	Read[[]byte]
+	// Key is equal for two queries only if their reads are the same.
+	Key   string
+	Token string
+	// After and Wait make the query block until its index passes After, for at most Wait.
+	After uint64
+	Wait  time.Duration
+	// Linger, if set, asks the agent to hold the answer for a later query like this one.
+	Linger time.Duration
+}
+
+// Reply is a Reader's response.
+type Reply struct {
+	*Answer
+	Grant
+	Index uint64
+	// Held is set if an earlier query with Linger had this agent hold the answer.
+	Held bool
+	// Behind is set if the agent has not yet seen the index that the query waited on.
+	Behind bool
+
+	floor uint64
+}
+
+// Reply answers q.
+func (r *Reader) Reply(ctx context.Context, q *Query) (Reply, error) {
+	want := state.Want{Topic: q.Topic, Token: q.Token, Linger: q.Linger}
+	if q.After > 0 {
+		return r.block(ctx, q, want)
+	}
+	grant, err := r.tokens.Resolve(ctx, q.Token)
+	if err != nil {
+		return Reply{}, err
+	}
+	view, err := r.source.ViewOf(ctx, want)
+	if err != nil {
+		return Reply{}, err
+	}
+	return r.evaluate(q, view, grant)
+}
+
+func (r *Reader) block(ctx context.Context, q *Query, want state.Want) (Reply, error) {
+	token, err := r.tokens.Follow(ctx, q.Token)
+	if err != nil {
+		return Reply{}, err
+	}
+	defer token.Release()
+	feed, err := r.source.Follow(ctx, want)
+	if err != nil {
+		return Reply{}, err
+	}
+	defer feed.Release()
+	timeout := time.NewTimer(q.Wait)
+	defer timeout.Stop()
+
+	var known Reply // what the caller has, once that is certain
+	for expired := false; ; {
+		grant, rulesChanged, err := token.Current()
+		if err != nil {
+			return Reply{}, err
+		}
+		view, dataChanged := feed.Current()
+		reply, err := r.evaluate(q, view, grant)
+		switch {
+		case err != nil || expired:
+			return reply, err
+		case reply.Index > q.After && !reply.repeats(known):
+			return reply, nil
+		case !reply.Behind:
+			known = reply
+		}
+		select {
+		case <-dataChanged:
+		case <-rulesChanged:
+		case <-timeout.C:
+			expired = true
+		case <-ctx.Done():
+			return Reply{}, context.Cause(ctx)
+		}
+	}
+}
+
+// repeats reports whether nothing happened since earlier that should wake its watcher.
+func (r Reply) repeats(earlier Reply) bool {
+	return earlier.Answer != nil && r.floor == earlier.floor && r.RulesIndex == earlier.RulesIndex && r.equal(earlier.Answer)
+}
+
+func (r *Reader) evaluate(q *Query, view *state.View, grant Grant) (Reply, error) {
+	index := view.Index(q.Topic)
+	answer, held, err := r.answers.get(q, view, index, grant.Rights)
+	index = max(index, grant.RulesIndex)
+	return Reply{
+		Answer: answer, Grant: grant, Index: index, Held: held,
+		Behind: max(index, view.Applied()) < q.After, floor: view.Floor(),
+	}, err
+}
+
+// Forget drops the shared answers. Call it when the source's indexes have gone
+// back, so that an index no longer stands for the same data.
+func (r *Reader) Forget() { r.answers.clear() }

@@ -1,0 +1,45 @@
+package relay
+
+import (
+	"context"
+
+	"github.com/legate-mesh/legate/internal/model"
+	"github.com/legate-mesh/legate/internal/state"
+)
+
+// appliedIndex asks the leader for the index of the last command that it applied.
+var appliedIndex = Call[struct{}, uint64]{Name: "applied-index", Repeatable: true}
+
+// Barrier lets a follower read what the leader could.
+type Barrier struct {
+	calls       *Calls
+	waitApplied func(context.Context, uint64) error
+}
+
+// NewBarrier returns the Barrier of the server with store. waitApplied returns
+// once the store has the command at an index.
+func NewBarrier(calls *Calls, store *state.Store, waitApplied func(context.Context, uint64) error) *Barrier {
+	appliedIndex.Handle(calls, func(context.Context, Origin, struct{}) (uint64, error) {
+		return store.View().Applied(), nil
+	})
+	return &Barrier{calls: calls, waitApplied: waitApplied}
+}
+
+// CatchUp returns once this server's store has every write that was
+// acknowledged before the call. With no leader it fails at once.
+func (b *Barrier) CatchUp(ctx context.Context) error {
+	position, _ := b.calls.relay.Position()
+	if position.Leading() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, b.calls.relay.holdTime)
+	defer cancel()
+	index, err := appliedIndex.Try(ctx, b.calls, struct{}{})
+	if err != nil {
+		return err
+	}
+	if err := b.waitApplied(ctx, index); err != nil {
+		return model.NotApplied("%w: this server is far behind: %w", model.ErrNoLeader, err)
+	}
+	return nil
+}
