@@ -5,8 +5,10 @@ package ops
 
 import (
 	"context"
+	"strings"
 
 	"github.com/legate-mesh/legate/internal/acl"
+	"github.com/legate-mesh/legate/internal/model"
 )
 
 // Caller is who an operation runs for.
@@ -57,3 +59,11 @@ func (Unchecked) Current() (Grant, <-chan struct{}, error) {
 
 // Release implements TokenFeed.
 func (Unchecked) Release() {}
+
+// CheckDatacenter refuses a request that asks for another datacenter than own.
+func CheckDatacenter(own, asked string) error {
+	if asked == "" || strings.EqualFold(asked, own) {
+		return nil
+	}
+	return model.Refused("No path to datacenter %.64q: this cluster is %q, and Legate does not federate", asked, own)
+}

@@ -26,6 +26,8 @@ type Query struct {
 	// Key is equal for two queries only if their reads are the same.
 	Key   string
 	Token string
+	// Public marks a read that needs no rights, whose token is not looked at.
+	Public bool
 	// After and Wait make the query block until its index passes After, for at most Wait.
 	After uint64
 	Wait  time.Duration
@@ -49,10 +51,14 @@ type Reply struct {
 // Reply answers q.
 func (r *Reader) Reply(ctx context.Context, q *Query) (Reply, error) {
 	want := state.Want{Topic: q.Topic, Token: q.Token, Linger: q.Linger}
-	if q.After > 0 {
-		return r.block(ctx, q, want)
+	tokens := r.tokens
+	if q.Public {
+		tokens, want.Token = Unchecked{}, ""
 	}
-	grant, err := r.tokens.Resolve(ctx, q.Token)
+	if q.After > 0 {
+		return r.block(ctx, q, tokens, want)
+	}
+	grant, err := tokens.Resolve(ctx, q.Token)
 	if err != nil {
 		return Reply{}, err
 	}
@@ -63,8 +69,8 @@ func (r *Reader) Reply(ctx context.Context, q *Query) (Reply, error) {
 	return r.evaluate(q, view, grant)
 }
 
-func (r *Reader) block(ctx context.Context, q *Query, want state.Want) (Reply, error) {
-	token, err := r.tokens.Follow(ctx, q.Token)
+func (r *Reader) block(ctx context.Context, q *Query, tokens Tokens, want state.Want) (Reply, error) {
+	token, err := tokens.Follow(ctx, q.Token)
 	if err != nil {
 		return Reply{}, err
 	}

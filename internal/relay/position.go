@@ -23,7 +23,7 @@ type Position struct {
 	Next string
 	// Leaderless is set on a client whose server says that it has no leader.
 	Leaderless bool
-	// Lost is when the agent last lost its next hop or its term. It is zero if it never had one.
+	// Lost is when the agent last lost its way to a leader, or its term. It is zero if it never had one.
 	Lost time.Time
 
 	hop context.Context // ends when Next changes
@@ -76,6 +76,9 @@ func (t *Tracker) SetTerm(term context.Context) {
 // SetNext reports the next hop, or "" for none, and whether it is known to have no leader.
 func (t *Tracker) SetNext(next string, leaderless bool) {
 	t.update(func(p *Position) {
+		if leaderless && !p.Leaderless {
+			p.Lost = time.Now()
+		}
 		p.Leaderless = leaderless
 		if next == p.Next {
 			return
