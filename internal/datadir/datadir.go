@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -124,4 +125,13 @@ func (d *Dir) resolve(name string) (string, error) {
 
 func unusable(root string, cause error) error {
 	return fmt.Errorf("data directory %q cannot be used: %w (set -data-dir to a directory that this user can write)", root, cause)
+}
+
+// FreeSpace returns how many bytes this user may still write to the
+// directory's disk. A directory that keeps nothing has no limit.
+func (d *Dir) FreeSpace() (uint64, error) {
+	if !d.Durable() {
+		return math.MaxUint64, nil
+	}
+	return freeSpace(d.root)
 }

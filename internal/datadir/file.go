@@ -87,7 +87,7 @@ func (d *Dir) Remove(name string) error {
 		}
 		return err
 	}
-	return syncDir(filepath.Dir(file))
+	return SyncDir(filepath.Dir(file))
 }
 
 // List returns the sorted names of the files in the directory dir, each with

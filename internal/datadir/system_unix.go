@@ -17,8 +17,8 @@ func tryLock(f *os.File) (bool, error) {
 	return err == nil, err
 }
 
-// syncDir makes the creations, renames and removals in a directory durable.
-func syncDir(path string) error {
+// SyncDir makes the creations, renames and removals in a directory durable.
+func SyncDir(path string) error {
 	dir, err := os.Open(path)
 	if err != nil {
 		return err
@@ -28,4 +28,10 @@ func syncDir(path string) error {
 		err = nil // some network file systems cannot sync a directory
 	}
 	return errors.Join(err, dir.Close())
+}
+
+func freeSpace(path string) (uint64, error) {
+	var stat unix.Statfs_t
+	err := unix.Statfs(path, &stat)
+	return stat.Bavail * uint64(stat.Bsize), err
 }

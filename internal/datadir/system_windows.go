@@ -18,6 +18,16 @@ func tryLock(f *os.File) (bool, error) {
 	return err == nil, err
 }
 
-// syncDir does nothing: Windows cannot sync a directory opened for reading,
+// SyncDir does nothing: Windows cannot sync a directory opened for reading,
 // and NTFS journals its entries.
-func syncDir(string) error { return nil }
+func SyncDir(string) error { return nil }
+
+func freeSpace(path string) (uint64, error) {
+	name, err := windows.UTF16PtrFromString(path)
+	if err != nil {
+		return 0, err
+	}
+	var free uint64
+	err = windows.GetDiskFreeSpaceEx(name, &free, nil, nil)
+	return free, err
+}
