@@ -1,0 +1,204 @@
+package consensus
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/legate-mesh/legate/internal/model"
+	"github.com/legate-mesh/legate/internal/retry"
+)
+
+// Peer is a server in Raft's configuration.
+type Peer struct {
+	ID    string
+	Voter bool
+
+	// The leader alone knows the rest. On other servers it is zero.
+	Heard     time.Time // of its last reply in this term
+	LastIndex uint64    // of the last log entry that it is known to hold
+	LastTerm  uint64
+}
+
+// Peers returns the servers in the newest configuration that this one has.
+func (n *Node) Peers() []Peer {
+	t := n.currentTerm()
+	var peers []Peer
+	for _, server := range servers(n.raft) {
+		var p progress
+		switch {
+		case t == nil:
+		case server.ID == n.id:
+			p = progress{heard: time.Now(), index: n.raft.LastIndex(), term: t.number}
+		default:
+			p = t.followers.progressOf(server.ID)
+		}
+		peers = append(peers, Peer{
+			ID: string(server.ID), Voter: server.Suffrage == raft.Voter,
+			Heard: p.heard, LastIndex: p.index, LastTerm: p.term,
+		})
+	}
+	return peers
+}
+
+func servers(r *raft.Raft) []raft.Server { return r.GetConfiguration().Configuration().Servers }
+
+func voters(r *raft.Raft) []raft.ServerID {
+	var ids []raft.ServerID
+	for _, server := range servers(r) {
+		if server.Suffrage == raft.Voter {
+			ids = append(ids, server.ID)
+		}
+	}
+	return ids
+}
+
+func allVoters(ids []string) raft.Configuration {
+	var c raft.Configuration
+	for _, id := range slices.Sorted(slices.Values(ids)) {
+		c.Servers = append(c.Servers, raft.Server{Suffrage: raft.Voter, ID: raft.ServerID(id), Address: raft.ServerAddress(id)})
+	}
+	return c
+}
+
+// HasState reports whether this server has ever been part of a cluster.
+func (n *Node) HasState() bool { return n.raft.LastIndex() > 0 }
+
+// Bootstrap starts a new cluster of the given voters, among them this server.
+// Any number of them may call it, with the same set. On a server that is
+// already in a cluster it does nothing.
+func (n *Node) Bootstrap(voterIDs []string) error {
+	switch err := n.raft.BootstrapCluster(allVoters(voterIDs)).Error(); {
+	case errors.Is(err, raft.ErrCantBootstrap):
+		return nil
+	case err != nil:
+		return err
+	}
+	n.checkTimeoutNow()
+	return nil
+}
+
+// AddPeer starts to replicate to a server, which has no vote.
+func (n *Node) AddPeer(ctx context.Context, id string) error {
+	return n.whileLeading(ctx, 1, func() error {
+		return n.raft.AddNonvoter(raft.ServerID(id), raft.ServerAddress(id), 0, commitTimeout).Error()
+	})
+}
+
+// Promote gives a server a vote.
+func (n *Node) Promote(ctx context.Context, id string) error {
+	return n.whileLeading(ctx, 1, func() error {
+		return n.raft.AddVoter(raft.ServerID(id), raft.ServerAddress(id), 0, commitTimeout).Error()
+	})
+}
+
+// Demote takes a server's vote away, and goes on replicating to it.
+func (n *Node) Demote(ctx context.Context, id string) error {
+	return n.withdraw(ctx, id, n.raft.DemoteVoter)
+}
+
+// RemovePeer takes a server out of the configuration, if it is in it. A leader
+// that removes itself steps down.
+func (n *Node) RemovePeer(ctx context.Context, id string) error {
+	return n.withdraw(ctx, id, n.raft.RemoveServer)
+}
+
+// withdraw takes a vote out of the configuration, unless the voters that would
+// be left have no majority in touch: that change could never be committed, nor undone.
+func (n *Node) withdraw(ctx context.Context, id string, change func(raft.ServerID, uint64, time.Duration) raft.IndexFuture) error {
+	return n.whileLeading(ctx, 1, func() error {
+		peers := n.Peers()
+		if !slices.ContainsFunc(peers, func(p Peer) bool { return p.ID == id }) {
+			return nil
+		}
+		var left, inTouch int
+		for _, peer := range peers {
+			if peer.Voter && peer.ID != id {
+				left++
+				if time.Since(peer.Heard) < n.timeout {
+					inTouch++
+				}
+			}
+		}
+		if inTouch <= left/2 {
+			return model.Refused("without server %s the cluster would have %d voters, of which %d answer, and so no majority; remove the dead servers or add another first", id, left, inTouch)
+		}
+		return change(raft.ServerID(id), 0, commitTimeout).Error()
+	})
+}
+
+// TransferLead hands the lead to the voter with the given ID or, if that is
+// empty, to the one that is furthest ahead. It returns once this server has
+// stepped down.
+func (n *Node) TransferLead(ctx context.Context, id string) error {
+	if id == string(n.id) && n.IsLeader() {
+		return nil
+	}
+	return n.whileLeading(ctx, 1, func() error {
+		heir, err := n.chooseHeir(id)
+		if err != nil {
+			return err
+		}
+		err = n.raft.LeadershipTransferToServer(heir, raft.ServerAddress(heir)).Error()
+		if err != nil && !errors.Is(err, raft.ErrNotLeader) {
+			return model.Refused("server %s did not take the lead: %w", heir, err)
+		}
+		return err
+	})
+}
+
+func (n *Node) chooseHeir(wanted string) (raft.ServerID, error) {
+	var best Peer
+	for _, peer := range n.Peers() {
+		fit := peer.Voter && peer.ID != string(n.id) && time.Since(peer.Heard) < n.timeout
+		if fit && (wanted == "" || wanted == peer.ID) && peer.LastIndex >= best.LastIndex {
+			best = peer
+		}
+	}
+	switch {
+	case best.ID != "":
+		return raft.ServerID(best.ID), nil
+	case wanted != "":
+		return "", model.Refused("cannot find peer: server %q is not a voter that answers (see `legate operator raft list-peers`)", wanted)
+	}
+	return "", model.Refused("cannot find peer: no other voter answers (see `legate operator raft list-peers`)")
+}
+
+// Leave prepares this server to go: a leader hands over, and waits for its
+// heir. The caller then reports the server as left, and autopilot removes it.
+func (n *Node) Leave(ctx context.Context) error {
+	if !n.IsLeader() || len(voters(n.raft)) < 2 {
+		return nil
+	}
+	if err := n.TransferLead(ctx, ""); err != nil && !errors.Is(err, errNotLeader) {
+		return err
+	}
+	for {
+		id, changed := n.Leader()
+		if id != "" && id != string(n.id) {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// WaitRemoved returns nil once the other voters no longer count on this
+// server's vote, so that it can stop without costing them their majority. A
+// server that is the only voter has nobody to wait for.
+func (n *Node) WaitRemoved(ctx context.Context) error {
+	for {
+		if ids := voters(n.raft); len(ids) < 2 || !slices.Contains(ids, n.id) {
+			return nil
+		}
+		if !retry.Sleep(ctx, n.timeout/50) {
+			return ctx.Err()
+		}
+	}
+}
