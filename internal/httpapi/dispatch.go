@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/legate-mesh/legate/internal/acl"
 	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/ops"
 	"github.com/legate-mesh/legate/internal/relay"
@@ -58,11 +57,15 @@ func (s *Server) attempt(r *Request, position relay.Position) error {
 		ctx, cancel = context.WithCancelCause(ctx)
 		defer cancel(nil)
 		defer context.AfterFunc(position.Term, func() { cancel(model.ErrNoLeader) })()
+	} else if r.Route.Place == ByConsistency && position.Leading() && !r.anyServer() {
+		if err := s.options.Raft.VerifyLease(ctx); err != nil {
+			return err
+		}
 	}
 	if r.Route.Read != nil {
 		return s.serveRead(ctx, r)
 	}
-	r.Caller = ops.Caller{Token: r.token, Node: r.Origin.Name, Grant: ops.Grant{Rights: nobody}}
+	r.Caller = ops.Caller{Token: r.token, Node: r.Origin.Name, Grant: ops.Grant(ops.Nobody)}
 	if r.Route.Access != Public && r.Route.Access != NodeKey {
 		grant, err := s.options.Tokens.Resolve(ctx, r.token)
 		if err != nil {
@@ -72,9 +75,6 @@ func (s *Server) attempt(r *Request, position relay.Position) error {
 	}
 	return r.Route.Serve(r)
 }
-
-// nobody is the rights of a caller whose token is not looked at.
-var nobody = acl.Compile(false).For(model.AnonymousAccessor)
 
 func (s *Server) runsHere(r *Request) bool {
 	position := r.position

@@ -38,7 +38,10 @@ type Options struct {
 
 // Raft is what a server knows of its leader.
 type Raft interface {
+	// VerifyLeader has a majority confirm that this server leads.
 	VerifyLeader(ctx context.Context) error
+	// VerifyLease is VerifyLeader, but trusts a recent confirmation.
+	VerifyLease(ctx context.Context) error
 	// LastContact returns how long ago this server heard from a leader.
 	LastContact() time.Duration
 }

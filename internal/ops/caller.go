@@ -41,24 +41,27 @@ type TokenFeed interface {
 	Release()
 }
 
-// Unchecked is the Tokens of an agent with ACLs off: anyone may do anything.
-type Unchecked struct{}
+// Fixed is Tokens that give every secret the same Grant.
+type Fixed Grant
+
+var (
+	// Unchecked is the Tokens of an agent with ACLs off: anyone may do anything.
+	Unchecked = Fixed{Rights: acl.AllowAll()}
+	// Nobody stands for a token that is not looked at: it may do nothing.
+	Nobody = Fixed{Rights: acl.Compile(false).For(model.AnonymousAccessor)}
+)
 
 // Resolve implements Tokens.
-func (Unchecked) Resolve(context.Context, string) (Grant, error) {
-	return Grant{Rights: acl.AllowAll()}, nil
-}
+func (f Fixed) Resolve(context.Context, string) (Grant, error) { return Grant(f), nil }
 
 // Follow implements Tokens.
-func (u Unchecked) Follow(context.Context, string) (TokenFeed, error) { return u, nil }
+func (f Fixed) Follow(context.Context, string) (TokenFeed, error) { return f, nil }
 
 // Current implements TokenFeed.
-func (Unchecked) Current() (Grant, <-chan struct{}, error) {
-	return Grant{Rights: acl.AllowAll()}, nil, nil
-}
+func (f Fixed) Current() (Grant, <-chan struct{}, error) { return Grant(f), nil, nil }
 
 // Release implements TokenFeed.
-func (Unchecked) Release() {}
+func (Fixed) Release() {}
 
 // CheckDatacenter refuses a request that asks for another datacenter than own.
 func CheckDatacenter(own, asked string) error {

@@ -53,7 +53,7 @@ func (r *Reader) Reply(ctx context.Context, q *Query) (Reply, error) {
 	want := state.Want{Topic: q.Topic, Token: q.Token, Linger: q.Linger}
 	tokens := r.tokens
 	if q.Public {
-		tokens, want.Token = Unchecked{}, ""
+		tokens, want.Token = Nobody, ""
 	}
 	if q.After > 0 {
 		return r.block(ctx, q, tokens, want)

@@ -63,14 +63,26 @@ func NewTracker(server bool, holdTime time.Duration) *Tracker {
 // Position returns the position, and a channel that is closed when it changes.
 func (t *Tracker) Position() (Position, <-chan struct{}) { return t.position.Get() }
 
-// SetTerm reports that this server is ready to lead until term ends, or with nil that it no longer leads.
-func (t *Tracker) SetTerm(term context.Context) {
-	t.update(func(p *Position) {
-		if p.Term != nil {
-			p.Lost = time.Now()
+// SetTerm reports that this server is ready to lead until term ends.
+func (t *Tracker) SetTerm(term context.Context) { t.update(func(p *Position) { p.Term = term }) }
+
+// EndTerm reports that this server no longer leads.
+func (t *Tracker) EndTerm() { t.update(func(p *Position) { p.Term, p.Lost = nil, time.Now() }) }
+
+// FollowLeader keeps a server's next hop at the leader that Raft names, until ctx ends.
+func (t *Tracker) FollowLeader(ctx context.Context, selfID string, leader func() (string, <-chan struct{})) {
+	for {
+		id, changed := leader()
+		if id == selfID {
+			id = ""
 		}
-		p.Term = term
-	})
+		t.SetNext(id, false)
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 // SetNext reports the next hop, or "" for none, and whether it is known to have no leader.

@@ -1,0 +1,5 @@
+package agent
+
+import "context"
+
+func (w *wiring) wireCatalog(context.Context) error { return nil }

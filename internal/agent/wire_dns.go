@@ -1,0 +1,5 @@
+package agent
+
+import "context"
+
+func (w *wiring) wireDNS(context.Context) error { return nil }

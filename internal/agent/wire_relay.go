@@ -1,0 +1,30 @@
+package agent
+
+import (
+	"context"
+
+	"github.com/legate-mesh/legate/internal/httpapi"
+	"github.com/legate-mesh/legate/internal/relay"
+)
+
+func (w *wiring) wireRelay(context.Context) error {
+	cfg := w.Config
+	self := relay.Origin{ID: w.nodeID, Name: cfg.NodeName, Server: cfg.Server}
+	w.relay = relay.New(self, relay.NewTracker(cfg.Server, cfg.Performance.RPCHoldTimeout), w.dial)
+	w.onClose(w.relay.Close)
+	w.calls = relay.NewCalls(w.relay)
+	w.addRoutes(httpapi.NodeCallRoutes(w.calls))
+	if cfg.Server {
+		w.barrier = relay.NewBarrier(w.calls, w.store, w.raft.WaitApplied)
+		w.run("relay", func(ctx context.Context) error {
+			w.relay.FollowLeader(ctx, w.nodeID, w.raft.Leader)
+			return nil
+		})
+	}
+	return nil
+}
+
+func (w *wiring) wireReplica(context.Context) error {
+	w.source = w.store
+	return nil
+}

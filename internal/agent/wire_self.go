@@ -1,0 +1,5 @@
+package agent
+
+import "context"
+
+func (w *wiring) wireSelf(context.Context) error { return nil }
