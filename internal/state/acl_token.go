@@ -88,6 +88,8 @@ func (v *View) ShowToken(token *model.Token) *model.Token {
 // CreateToken stores a new token, whose links may be given by name.
 type CreateToken struct {
 	Token *model.Token
+	// TTL, if set, makes the token expire that long after it is made.
+	TTL time.Duration `cbor:",omitempty"`
 	// MethodIndex, for a login, is the ModifyIndex of the auth method that
 	// vouched. The token is refused if the method has changed or gone since.
 	MethodIndex uint64 `cbor:",omitempty"`
@@ -100,6 +102,9 @@ func (c *CreateToken) apply(tx *txn) error {
 		if method := tx.AuthMethod(c.Token.AuthMethod); method == nil || method.ModifyIndex != c.MethodIndex {
 			return model.Refused("auth method %q changed during the login: log in again", c.Token.AuthMethod)
 		}
+	}
+	if c.TTL != 0 {
+		c.Token.ExpirationTime = new(tx.now.Add(c.TTL))
 	}
 	return tx.createToken(c.Token)
 }
