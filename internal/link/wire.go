@@ -1,0 +1,88 @@
+package link
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/legate-mesh/legate/internal/model"
+)
+
+// wire is the carrier under TLS. It notes when bytes last passed each way.
+type wire struct {
+	net.Conn
+	opened      time.Time
+	read, wrote atomic.Int64 // since opened, so that the monotonic clock counts
+}
+
+func newWire(carrier net.Conn) *wire { return &wire{Conn: carrier, opened: time.Now()} }
+
+func (w *wire) Read(p []byte) (int, error) {
+	n, err := w.Conn.Read(p)
+	if n > 0 {
+		w.read.Store(int64(time.Since(w.opened)))
+	}
+	return n, err
+}
+
+func (w *wire) Write(p []byte) (int, error) {
+	w.wrote.Store(int64(time.Since(w.opened)))
+	return w.Conn.Write(p)
+}
+
+func (w *wire) lastRead() time.Time  { return w.opened.Add(time.Duration(w.read.Load())) }
+func (w *wire) lastWrite() time.Time { return w.opened.Add(time.Duration(w.wrote.Load())) }
+
+// Conn is a connection whose handshake is done. Raft uses one as it is; a link
+// makes a Session of it.
+type Conn struct {
+	*tls.Conn
+	Remote Remote
+
+	wire    *wire
+	dialled bool
+	binding []byte // ties a proof to this TLS session
+}
+
+// Close cuts the connection at once. TLS's own Close may wait for a peer that
+// has stopped reading.
+func (c *Conn) Close() error { return c.wire.Close() }
+
+// secure runs the TLS handshake on w.
+func secure(ctx context.Context, w *wire, id *Identity, dialled bool) (*Conn, error) {
+	c := &Conn{wire: w, dialled: dialled}
+	if dialled {
+		c.Conn = tls.Client(w, id.tlsConfig())
+	} else {
+		c.Conn = tls.Server(w, id.tlsConfig())
+	}
+	if err := c.HandshakeContext(ctx); err != nil {
+		return nil, err
+	}
+	session := c.ConnectionState()
+	if session.NegotiatedProtocol != protocol {
+		return nil, fmt.Errorf("it does not speak %s", protocol)
+	}
+	var err error
+	if c.Remote.Key, c.Remote.Cluster, err = identify(session.PeerCertificates); err != nil {
+		return nil, err
+	}
+	_, c.Remote.OverHTTP = w.Conn.(*socket)
+	c.binding, err = session.ExportKeyingMaterial("EXPORTER-legate-join-proof", nil, 32)
+	return c, err
+}
+
+// Remote is what a handshake has established about the other end.
+type Remote struct {
+	Key      model.PublicKey // it holds the private half
+	Cluster  Fingerprint     // the CA that certifies it as a server; zero if none does
+	Shown    Shown           // the proofs that were good
+	OverHTTP bool            // the connection is a WebSocket
+
+	// Profile is only its own word. Before the Welcome, a dialer has just the
+	// node's ID, name, datacenter and role.
+	Profile model.Profile
+}
