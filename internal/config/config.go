@@ -6,6 +6,10 @@ package config
 import (
 	"net/netip"
 	"time"
+
+	"github.com/hashicorp/consul/api"
+
+	"github.com/legate-mesh/legate/internal/model"
 )
 
 // Config is an agent's whole configuration. Load fills in every default. It is
@@ -19,6 +23,7 @@ type Config struct {
 	Network Network `key:"-"`
 
 	Datacenter        string            `key:"datacenter"` // in lower case
+	DatacenterGiven   bool              `key:"-"`          // false if Datacenter is only the default
 	PrimaryDatacenter string            `key:"primary_datacenter"`
 	NodeName          string            `key:"node_name"`
 	NodeID            string            `key:"node_id"` // empty: the data directory's
@@ -99,7 +104,12 @@ type Config struct {
 	CheckDeregisterIntervalMin time.Duration `key:"check_deregister_interval_min"`
 	DiscardCheckOutput         bool          `key:"discard_check_output"`
 
-	Watches []Watch `key:"-"`
+	// BootstrapEntries is config_entries.bootstrap: what a leader stores if it is missing.
+	BootstrapEntries []api.ConfigEntry `key:"-"`
+
+	Services []model.ServiceDefinition `key:"-"` // service and services
+	Checks   []model.CheckDefinition   `key:"-"` // check and checks
+	Watches  []Watch                   `key:"-"`
 
 	Log
 	Telemetry Telemetry `key:"telemetry"`
@@ -245,14 +255,9 @@ type SOA struct {
 // Connect configures the service mesh.
 type Connect struct {
 	Enabled bool `key:"enabled"`
-	// CAConfig holds connect.ca_config under the names of the CA's own API:
-	// LeafCertTTL, PrivateKeyType and so on. Its values are as JSON gives them.
-	CAConfig  CAConfig `key:"ca_config"`
-	ClusterID string   `key:"-"` // connect.ca_config.cluster_id, which is not in CAConfig
+	// CA is what a new cluster's CA starts with. It has been normalized.
+	CA model.CAChange `key:"ca_config"`
 }
-
-// CAConfig is passed to the CA, which decodes it as it does an API request.
-type CAConfig map[string]any
 
 // Log says where the log goes and how much of it.
 type Log struct {
@@ -275,35 +280,4 @@ type Telemetry struct {
 	StatsdAddress   string   `key:"statsd_address"`
 	DogstatsdAddr   string   `key:"dogstatsd_addr"`
 	DogstatsdTags   []string `key:"dogstatsd_tags"`
-}
-
-// Watch is one entry of watches: a blocking query, and what to do with each result.
-type Watch struct {
-	Type        string   `key:"type"`
-	Datacenter  string   `key:"datacenter"`
-	Token       Secret   `key:"token"`
-	Key         string   `key:"key"`
-	Prefix      string   `key:"prefix"`
-	Service     string   `key:"service"`
-	ServiceID   string   `key:"service_id"`
-	Tags        []string `key:"tag"`
-	State       string   `key:"state"`
-	Name        string   `key:"name"`
-	Filter      string   `key:"filter"`
-	PassingOnly bool     `key:"passingonly"`
-	Stale       bool     `key:"stale"`
-
-	HandlerType string      `key:"handler_type"` // "script" or "http"
-	Args        []string    `key:"args"`
-	Handler     string      `key:"handler"` // a shell command, instead of Args
-	HTTP        HTTPHandler `key:"http_handler_config"`
-}
-
-// HTTPHandler is where a watch sends its results.
-type HTTPHandler struct {
-	Path          string              `key:"path"` // a URL
-	Method        string              `key:"method"`
-	Header        map[string][]string `key:"header"`
-	Timeout       time.Duration       `key:"timeout"`
-	TLSSkipVerify bool                `key:"tls_skip_verify"`
 }

@@ -1,0 +1,156 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/legate-mesh/legate/internal/document"
+	"github.com/legate-mesh/legate/internal/telemetry"
+)
+
+// complete fills in the settings that depend on others or on the machine, and
+// puts each into the one form that Config promises.
+func (l *loader) complete() {
+	l.completeIdentity()
+	l.completeRole()
+	l.completeTLS()
+	l.completeNetwork()
+	l.completeJoin()
+	l.completeDNS()
+	l.completeOutputs()
+	l.Connect.CA.Normalize()
+	l.EnableLocalScriptChecks = l.EnableLocalScriptChecks || l.EnableScriptChecks
+	l.UI.ContentPath = "/" + strings.Trim(cmp.Or(l.UI.ContentPath, "ui"), "/") + "/"
+	// As in Consul, raising the limit on a value makes room for it in a transaction.
+	if !l.isSet("limits.txn_max_req_len") {
+		l.Limits.TxnMaxReqLen = max(l.Limits.TxnMaxReqLen, 2*l.Limits.KVMaxValueSize)
+	}
+}
+
+func (l *loader) completeIdentity() {
+	l.DatacenterGiven = l.isSet("datacenter")
+	l.Datacenter = strings.ToLower(l.Datacenter)
+	l.PrimaryDatacenter = cmp.Or(strings.ToLower(l.PrimaryDatacenter), l.Datacenter)
+	l.NodeID = strings.ToLower(l.NodeID)
+	if l.NodeName = strings.TrimSpace(l.NodeName); l.NodeName == "" {
+		name, err := l.host.name()
+		if err != nil {
+			l.fail("node_name", "not set, and the host name is unknown: %w", err)
+		}
+		l.NodeName = name
+	}
+}
+
+func (l *loader) completeRole() {
+	if l.Dev {
+		l.DataDir = ""
+	}
+	l.validateRole()
+	if l.BootstrapExpect == 1 || l.Dev && l.Server && l.JoinToken == "" {
+		l.Bootstrap, l.BootstrapExpect = true, 0
+	}
+	if !l.isSet("leave_on_terminate") {
+		l.LeaveOnTerminate = !l.Server
+	}
+	if !l.isSet("skip_leave_on_interrupt") {
+		l.SkipLeaveOnInterrupt = l.Server
+	}
+	if l.Performance.RaftMultiplier == 0 {
+		l.Performance.RaftMultiplier = defaults().Performance.RaftMultiplier
+	}
+}
+
+func (l *loader) completeJoin() {
+	l.Encrypt = Secret(strings.TrimSpace(string(l.Encrypt)))
+	if path, ok := strings.CutPrefix(string(l.JoinToken), "@"); ok {
+		token, err := readSecret(path)
+		// A token is needed once, so its file may well be gone by the next start.
+		if errors.Is(err, os.ErrNotExist) && l.hasRunBefore() {
+			l.warn("join_token", "%w; going on with the key in the data directory", err)
+			err = nil
+		}
+		l.check("join_token", err)
+		l.JoinToken = token
+	}
+	l.JoinToken = Secret(strings.TrimSpace(string(l.JoinToken)))
+	l.StartJoin = l.joinAddresses("start_join", l.StartJoin)
+	l.RetryJoin = l.joinAddresses("retry_join", l.RetryJoin)
+}
+
+func (l *loader) hasRunBefore() bool {
+	entries, _ := os.ReadDir(l.DataDir) // an unreadable directory is reported when it is opened
+	return len(entries) > 0
+}
+
+func readSecret(path string) (Secret, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	data, err := document.ReadAll(file)
+	if err == nil {
+		data, err = document.Text(data)
+	}
+	if err != nil {
+		return "", document.InFile(path, err)
+	}
+	if strings.TrimSpace(string(data)) == "" {
+		return "", fmt.Errorf("%s is empty", path)
+	}
+	return Secret(data), nil
+}
+
+func (l *loader) completeDNS() {
+	qualify := func(domain string) string { return strings.ToLower(strings.Trim(domain, ".")) + "." }
+	l.Domain = qualify(l.Domain)
+	if l.AltDomain != "" {
+		l.AltDomain = qualify(l.AltDomain)
+	}
+	l.Recursors = l.recursorAddresses(l.Recursors)
+}
+
+// completeOutputs settles the log, the audit log and scheduled snapshots.
+func (l *loader) completeOutputs() {
+	l.LogLevel = strings.ToLower(l.LogLevel)
+	if l.LogFile != "" && (os.IsPathSeparator(l.LogFile[len(l.LogFile)-1]) || isDirectory(l.LogFile)) {
+		l.LogFile = filepath.Join(l.LogFile, "consul.log")
+	}
+	if l.Snapshot.Path == "" && l.DataDir != "" {
+		l.Snapshot.Path = filepath.Join(l.DataDir, "backups")
+	}
+	if l.Audit.Enabled && len(l.Audit.Sinks) == 0 && l.DataDir != "" {
+		l.Audit.Sinks = map[string]AuditSink{"default": {Path: filepath.Join(l.DataDir, "audit", "audit.json")}}
+	}
+	for name, sink := range l.Audit.Sinks {
+		sink.Type, sink.Format = cmp.Or(sink.Type, "file"), cmp.Or(sink.Format, "json")
+		sink.DeliveryGuarantee, sink.Mode = cmp.Or(sink.DeliveryGuarantee, "best-effort"), cmp.Or(sink.Mode, "0600")
+		if sink.RotateBytes == 0 {
+			sink.RotateDuration = cmp.Or(sink.RotateDuration, defaults().LogRotateDuration)
+		}
+		l.Audit.Sinks[name] = sink
+	}
+}
+
+// Level returns log_level.
+func (l Log) Level() slog.Level {
+	level, _ := telemetry.ParseLevel(l.LogLevel) // Load has refused any other name
+	return level
+}
+
+// LogOptions returns the settings of the agent's log.
+func (l Log) LogOptions() telemetry.LogOptions {
+	options := telemetry.LogOptions{
+		Name: "agent", Level: l.Level(), JSON: l.LogJSON,
+		File: telemetry.RotateOptions{Path: l.LogFile, MaxBytes: l.LogRotateBytes, MaxAge: l.LogRotateDuration, MaxFiles: l.LogRotateMaxFiles},
+	}
+	if l.EnableSyslog {
+		options.SyslogFacility = l.SyslogFacility
+	}
+	return options
+}
