@@ -84,7 +84,7 @@ func TestSettings(t *testing.T) {
 		{"names are folded", `datacenter = "Dc1" domain = "Mesh.Example" log_level = "WARN"`, func(c *Config) string { return show(c.Datacenter, c.Domain, c.Level()) }, "dc1 mesh.example. WARN"},
 		{"several client addresses", `client_addr = "127.0.0.2 [::1]" addresses { http = "unix:///run/l.sock 127.0.0.3" } ports { dns = -1 grpc = 9 }`,
 			func(c *Config) string { return show(c.Network.HTTP, c.Network.DNS, c.Network.GRPC) }, "[unix:///run/l.sock tcp://127.0.0.3:8500] [] [tcp://127.0.0.2:9 tcp://[::1]:9]"},
-		{"an address template", `bind_addr = "{{ GetAllInterfaces | include \"address\" \"^127.0.0.1$\" | attr \"address\" }}"`, func(c *Config) string { return show(c.Network.Advertise) }, "127.0.0.1"},
+		{"an address template", `bind_addr = "{{ printf \"127.0.0.%d\" 1 }}"`, func(c *Config) string { return show(c.Network.Advertise) }, "127.0.0.1"},
 		{"tagged addresses", `advertise_addr_wan = "2001:db8::1" tagged_addresses { own = "x" }`, func(c *Config) string { return show(c.TaggedAddresses) },
 			"map[lan:10.0.0.5 lan_ipv4:10.0.0.5 own:x wan:2001:db8::1 wan_ipv6:2001:db8::1]"},
 		{"recursors get a port", `recursors = ["10.0.0.1", "::1", "ns.test:54", "10.0.0.1:53"]`, func(c *Config) string { return show(c.Recursors) }, "[10.0.0.1:53 [::1]:53 ns.test:54]"},
