@@ -12,14 +12,14 @@ import (
 	"github.com/legate-mesh/legate/internal/model"
 )
 
-// DefaultsOf returns, sorted, the services whose service-defaults WithDefaults reads for s.
-func DefaultsOf(s *model.Service) []string {
-	services := []string{cmp.Or(s.Proxy.DestinationServiceName, s.Service)}
+// DefaultsOf returns the service whose service-defaults WithDefaults merges
+// into s and, sorted, the upstreams whose protocols it looks up.
+func DefaultsOf(s *model.Service) (own string, upstreams []string) {
 	for _, u := range s.Proxy.Upstreams {
-		services = append(services, u.DestinationName)
+		upstreams = append(upstreams, u.DestinationName)
 	}
-	slices.Sort(services)
-	return slices.Compact(services)
+	slices.Sort(upstreams)
+	return cmp.Or(s.Proxy.DestinationServiceName, s.Service), slices.Compact(upstreams)
 }
 
 // WithDefaults returns a proxy or a gateway with proxy-defaults and

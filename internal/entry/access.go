@@ -20,55 +20,52 @@ const (
 	public                          // anyone, mesh:write
 )
 
-// MayRead returns nil if the token may read the entry of that kind and name.
-func MayRead(rights *acl.Authorizer, kind, name string) error {
+// ToRead returns the permissions needed to read the entry of that kind and
+// name. For one kind either of two will do, so it may ask what the caller has.
+func ToRead(kind, name string, has func(acl.Permission) bool) []acl.Permission {
 	switch kinds[kind].access {
 	case public:
 		return nil
 	case ownedByService, ownedByGateway:
-		return rights.Require(acl.Service.Read(name))
+		return []acl.Permission{acl.Service.Read(name)}
 	case ownedByIntentions:
-		return rights.Require(acl.Intention.Read(name))
+		return []acl.Permission{acl.Intention.Read(name)}
 	case sharedWithProxies:
-		if rights.Allows(acl.Service.WriteAny()) {
+		if has(acl.Service.WriteAny()) {
 			return nil
 		}
-		return rights.Require(acl.Mesh.Read(""))
+		return []acl.Permission{acl.Mesh.Read("")}
 	case ownedByMesh:
-		return rights.Require(acl.Mesh.Read(""))
+		return []acl.Permission{acl.Mesh.Read("")}
 	default:
-		return rights.Require(acl.Operator.Read(""))
+		return []acl.Permission{acl.Operator.Read("")}
 	}
 }
 
-// MayDelete returns nil if the token may delete the entry of that kind and name.
-func MayDelete(rights *acl.Authorizer, kind, name string) error {
+// ToDelete returns the permission needed to delete the entry of that kind and name.
+func ToDelete(kind, name string) acl.Permission {
 	switch kinds[kind].access {
 	case ownedByService:
-		return rights.Require(acl.Service.Write(name))
+		return acl.Service.Write(name)
 	case ownedByIntentions:
-		return rights.Require(acl.Intention.Write(name))
+		return acl.Intention.Write(name)
 	case ownedByOperator:
-		return rights.Require(acl.Operator.Write(""))
+		return acl.Operator.Write("")
 	default:
-		return rights.Require(acl.Mesh.Write(""))
+		return acl.Mesh.Write("")
 	}
 }
 
-// MayWrite returns nil if the token may write e. Beyond what MayDelete asks,
-// it must see each service that e sends traffic to, and own the mesh to make
-// proxies run extensions.
-func MayWrite(rights *acl.Authorizer, e api.ConfigEntry) error {
-	if err := MayDelete(rights, e.GetKind(), e.GetName()); err != nil {
-		return err
-	}
+// ToWrite returns the permissions needed to write e. Beyond ToDelete, the
+// caller must see each service that e sends traffic to, and own the mesh to
+// make proxies run extensions.
+func ToWrite(e api.ConfigEntry) []acl.Permission {
+	needed := []acl.Permission{ToDelete(e.GetKind(), e.GetName())}
 	for _, service := range chain.References(e) {
-		if err := rights.Require(acl.Service.Read(service)); err != nil {
-			return err
-		}
+		needed = append(needed, acl.Service.Read(service))
 	}
 	if defaults, ok := e.(*api.ServiceConfigEntry); ok && len(defaults.EnvoyExtensions) > 0 {
-		return rights.Require(acl.Mesh.Write(""))
+		needed = append(needed, acl.Mesh.Write(""))
 	}
-	return nil
+	return needed
 }

@@ -82,6 +82,7 @@ func (c *SetCA) apply(tx *txn) error {
 	if !reflect.DeepEqual(old, c.Public) {
 		tx.caRoots.put(tx, "", c.Public)
 		tx.touch(RootsTopic)
+		tx.meshSawRoots(old, c.Public)
 	}
 	c.Private.Indexes = tx.stamp(tx.CAPrivate().Indexes)
 	tx.caPrivate.put(tx, "", c.Private)

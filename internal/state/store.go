@@ -56,6 +56,9 @@ func (s *Store) Apply(entries []Entry) []Outcome {
 	defer s.mu.Unlock()
 	for _, topic := range touched {
 		s.signals[topic].fire()
+		if topic.Kind == kindFamily {
+			s.fireFamilyLocked(Kind(topic.Name))
+		}
 		if topic.Kind != kindKey {
 			continue
 		}
@@ -66,6 +69,14 @@ func (s *Store) Apply(entries []Entry) []Outcome {
 		}
 	}
 	return outcomes
+}
+
+func (s *Store) fireFamilyLocked(kind Kind) {
+	for topic, signal := range s.signals {
+		if topic.Kind == kind {
+			signal.fire()
+		}
+	}
 }
 
 // Replace swaps the whole state, as for a snapshot, and wakes every subscriber.

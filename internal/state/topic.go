@@ -66,6 +66,13 @@ func (tx *txn) touch(topics ...Topic) {
 // wake only wakes subscribers, for a kind of topic that works out its own index.
 func (tx *txn) wake(topics ...Topic) { tx.touched = append(tx.touched, topics...) }
 
+// kindFamily is the kind of a topic that stands for all those of the kind it names.
+const kindFamily Kind = "family"
+
+// wakeAll wakes the subscribers of every topic of a kind. It looks at each
+// subscription in the store, so it suits only a rare change.
+func (tx *txn) wakeAll(kind Kind) { tx.wake(Topic{kindFamily, string(kind)}) }
+
 // Replicable reports whether a client agent may hold topic in its replica.
 func Replicable(topic Topic) bool { return schema.topics[topic.Kind].extract != nil }
 
