@@ -154,7 +154,7 @@ func TestErrorsNameFileLineAndKey(t *testing.T) {
 		{`ports { sidecar_min_port = 30000 }`, "not a range"},
 		{`addresses { dns = "unix:///x" }`, "Unix socket"},
 		{`retry_join = ["a,b"]`, "not an address"},
-		{`retry_interval = "5"`, "not a duration"},
+		{`retry_interval = "5"`, "invalid duration"},
 		{`dns_config { node_ttl = "-1s" }`, "a.hcl:1: dns_config.node_ttl: cannot be negative"},
 		{`performance { raft_multiplier = 11 }`, "from 1 to 10"},
 		{`acl_default_policy = "Deny"`, "a.hcl:1: acl.default_policy: \"Deny\" must be one of allow, deny"},

@@ -99,7 +99,7 @@ func TestErrorsGiveLineAndKey(t *testing.T) {
 		"port = \"80\"":                                   "line 1: port: expected a number, found a string",
 		"port = 1.5":                                      "line 1: port: expected a whole number",
 		`{"flags":-1}`:                                    "line 1: flags: expected a whole number from 0",
-		`check { interval = "5" }`:                        `check[0].interval: "5" is not a duration`,
+		`check { interval = "5" }`:                        `check[0].interval: invalid duration "5"`,
 		`meta = ["a"]`:                                    "meta: expected an object, found a list",
 		`value = "!"`:                                     "value: expected base64",
 		"port = 1\nservice_id =":                          "expected a value, found the end",

@@ -50,7 +50,7 @@ func decodeDuration(node *Node, v reflect.Value) error {
 	}
 	duration, err := time.ParseDuration(node.Text)
 	if err != nil {
-		return errorAt(node.Line, `%.20q is not a duration: write one with a unit (ms, s, m or h), such as "10s"`, node.Text)
+		return errorAt(node.Line, `invalid duration %.20q: write one with a unit (ms, s, m or h), such as "10s"`, node.Text)
 	}
 	v.SetInt(int64(duration))
 	return nil

@@ -67,7 +67,7 @@ type CheckDefinition struct {
 	OutputMaxSize                  int      `json:",omitempty"`
 	DeregisterCriticalServiceAfter Duration `json:",omitempty"`
 
-	// Eager probes more often than Interval until the first success. Only a
+	// Eager probes more often than Interval after a failure. Only a
 	// sidecar's default check has it, so that a new proxy gets traffic at once.
 	Eager bool `json:",omitempty" key:"-"`
 }

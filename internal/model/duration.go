@@ -21,7 +21,7 @@ func (d *Duration) UnmarshalJSON(data []byte) error {
 	if json.Unmarshal(data, &text) != nil {
 		var nanoseconds float64
 		if json.Unmarshal(data, &nanoseconds) != nil {
-			return fmt.Errorf(`%.40s is not a duration: write one such as "10s"`, data)
+			return fmt.Errorf(`invalid duration %.40s: write one such as "10s"`, data)
 		}
 		*d = Duration(nanoseconds)
 		return nil
@@ -32,7 +32,7 @@ func (d *Duration) UnmarshalJSON(data []byte) error {
 	}
 	parsed, err := time.ParseDuration(text)
 	if err != nil {
-		return fmt.Errorf(`%.40q is not a duration: write one with a unit, such as "10s"`, text)
+		return fmt.Errorf(`invalid duration %.40q: write one with a unit, such as "10s"`, text)
 	}
 	*d = Duration(parsed)
 	return nil

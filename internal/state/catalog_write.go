@@ -224,6 +224,7 @@ func missingNode(name string) error {
 
 func (tx *txn) touchNode(n *model.Node) {
 	tx.touch(NodesTopic, CatalogTopic, ChecksTopic, NodeTopic(n.Node)) // checks are listed by node metadata too
+	tx.touchDrift(n.Node)
 	tx.touchAddress(n.Address)
 	for _, s := range tx.NodeServices(n.Node) {
 		tx.touchInstance(s)
@@ -233,12 +234,14 @@ func (tx *txn) touchNode(n *model.Node) {
 
 func (tx *txn) touchService(node string, s *model.Service) {
 	tx.touch(CatalogTopic, NodeTopic(node))
+	tx.touchDrift(node)
 	tx.touchAddress(s.Address)
 	tx.touchInstance(s)
 }
 
 func (tx *txn) touchCheck(c *model.Check) {
 	tx.touch(ChecksTopic, NodeTopic(c.Node))
+	tx.touchDrift(c.Node)
 	if c.ServiceID == "" {
 		for _, s := range tx.NodeServices(c.Node) {
 			tx.touchInstance(s)

@@ -53,6 +53,8 @@ type txn struct {
 	index uint64    // of the command in the Raft log
 	now   time.Time // the leader's clock when it issued the command
 
+	syncing bool // the command is a node's own sync
+
 	owner   *owner
 	touched []Topic
 	results []model.TxnResult
