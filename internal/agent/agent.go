@@ -11,12 +11,17 @@ import (
 	"sync"
 
 	"github.com/legate-mesh/legate/internal/config"
+	"github.com/legate-mesh/legate/internal/telemetry"
 )
 
 // Options is what an agent needs from the command that runs it.
 type Options struct {
 	Config *config.Config
 	Logger *slog.Logger
+	// Logs is what Logger writes to, for the monitor route.
+	Logs *telemetry.Logs
+	// ReloadFiles reads the configuration again and hands it to Agent.Reload, for the reload route.
+	ReloadFiles func() error
 }
 
 // ErrRestart is returned by Run when the agent has learnt settings from its

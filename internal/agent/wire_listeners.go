@@ -1,9 +1,40 @@
 package agent
 
-import "context"
+import (
+	"context"
 
-type listenerParts struct{}
+	"github.com/legate-mesh/legate/internal/config"
+	"github.com/legate-mesh/legate/internal/listen"
+	"github.com/legate-mesh/legate/internal/telemetry"
+	"github.com/legate-mesh/legate/internal/tlsconf"
+)
 
-func (w *wiring) wireListeners(context.Context) error { return nil }
+type listenerParts struct {
+	tls                           *tlsconf.Set
+	httpListeners, httpsListeners listen.Listeners
+}
 
-func (w *wiring) serveListeners(context.Context) error { return nil }
+func (w *wiring) wireListeners(ctx context.Context) (err error) {
+	cfg := w.Config
+	if w.tls, err = tlsconf.New(cfg.TLS); err != nil {
+		return err
+	}
+	w.onReload(func(next *config.Config) error { return w.tls.Reload(next.TLS) })
+	if w.httpListeners, err = listen.Open(ctx, "http", cfg.Network.HTTP, cfg.UnixSockets); err != nil {
+		return err
+	}
+	w.onClose(w.httpListeners.Close)
+	if w.httpsListeners, err = listen.Open(ctx, "https", cfg.Network.HTTPS, cfg.UnixSockets); err != nil {
+		return err
+	}
+	w.onClose(w.httpsListeners.Close)
+	return nil
+}
+
+func (w *wiring) serveListeners(context.Context) error {
+	w.run("http", listen.API{
+		Handler: w.handler, HTTP: w.httpListeners, HTTPS: w.httpsListeners, TLS: w.tls.HTTPS.Server("h2", "http/1.1"),
+		Settings: w.Config.HTTP, Limits: w.Config.Limits, Logger: telemetry.Named(w.Logger, "http"),
+	}.Serve)
+	return nil
+}

@@ -244,11 +244,11 @@ func TestAdvertisedAddress(t *testing.T) {
 		want     string
 		warnings int
 	}{
-		{hostWith("127.0.0.1", "203.0.113.7", "192.168.1.2", "fe80::1"), nil, "192.168.1.2", 0},
+		{hostWith("127.0.0.1", "11.0.0.7", "192.168.1.2", "fe80::1"), nil, "192.168.1.2", 0},
 		{hostWith("10.0.0.1", "172.17.0.1"), nil, "10.0.0.1", 1},
 		{hostWith("127.0.0.1"), nil, "127.0.0.1", 1},
 		{hostWith("10.0.0.1", "2001:db8::1"), []string{"-bind=[::]"}, "2001:db8::1", 0},
-		{hostWith("203.0.113.7"), []string{"-join-token=t"}, "203.0.113.7", 0},
+		{hostWith("11.0.0.7"), []string{"-join-token=t"}, "11.0.0.7", 0},
 		{hostWith("10.0.0.1"), []string{"-dev"}, "127.0.0.1", 0},
 	} {
 		c, err := loadOn(t, tc.host, append(tc.args, "-data-dir=d")...)
@@ -256,7 +256,7 @@ func TestAdvertisedAddress(t *testing.T) {
 			t.Errorf("want %s with %d warnings, got %+v, %v", tc.want, tc.warnings, c, err)
 		}
 	}
-	if _, err := loadOn(t, hostWith("203.0.113.7"), "-data-dir=d"); err == nil {
+	if _, err := loadOn(t, hostWith("11.0.0.7"), "-data-dir=d"); err == nil {
 		t.Error("a public address was advertised without being asked for")
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/go-sockaddr"
 	"github.com/hashicorp/go-sockaddr/template"
 )
 
@@ -127,8 +128,12 @@ func (l *loader) advertised(key, text string) netip.Addr {
 	return ip
 }
 
-// sharedAddressSpace is RFC 6598's range, which overlay networks and some clouds use as private.
-var sharedAddressSpace = netip.MustParsePrefix("100.64.0.0/10")
+// isPrivate takes Consul's view, in which every special-purpose range of
+// RFC 6890 is private: the carrier-grade NAT of overlay networks too.
+func isPrivate(ip netip.Addr) bool {
+	address, err := sockaddr.NewIPAddr(ip.String())
+	return err == nil && sockaddr.IsRFC(6890, address)
+}
 
 // ownAddress chooses the address to advertise when none is configured.
 func (l *loader) ownAddress(bind netip.Addr) netip.Addr {
@@ -140,7 +145,7 @@ func (l *loader) ownAddress(bind netip.Addr) netip.Addr {
 		l.fail("advertise_addr", "not set, and the machine's addresses cannot be listed: %w", err)
 	}
 	reachable := slices.DeleteFunc(all, func(ip netip.Addr) bool { return !ip.IsGlobalUnicast() || ip.Is4() != bind.Is4() })
-	private := slices.DeleteFunc(slices.Clone(reachable), func(ip netip.Addr) bool { return !ip.IsPrivate() && !sharedAddressSpace.Contains(ip) })
+	private := slices.DeleteFunc(slices.Clone(reachable), func(ip netip.Addr) bool { return !isPrivate(ip) })
 	switch {
 	case len(private) > 1:
 		l.warn("advertise_addr", "not set, so the first of this machine's private addresses %v is used; choose one with -advertise or -bind", private)
