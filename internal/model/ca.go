@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"net/netip"
 	"time"
 )
 
@@ -140,7 +141,15 @@ type SignRequest struct {
 	Token     string
 }
 
-// SignedLeaf is the leader's answer to a SignRequest.
+// AgentSignRequest asks the leader for the certificate that a client shows
+// on its HTTPS port under auto_encrypt. The node's key says whose it is.
+type AgentSignRequest struct {
+	PublicKey []byte // PKIX, DER
+	DNSNames  []string
+	IPs       []netip.Addr
+}
+
+// SignedLeaf is the leader's answer to a request for a certificate.
 type SignedLeaf struct {
 	SerialNumber string
 	CertPEM      string // the leaf, then the cross certificates that lead to older roots

@@ -1,7 +1,11 @@
 package pki
 
 import (
+	"crypto/x509"
+	"net"
+	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/legate-mesh/legate/internal/model"
@@ -70,6 +74,43 @@ func (i *Issuer) Sign(datacenter, service string, publicKey []byte, now time.Tim
 	if err := ValidateServiceName(service); err != nil {
 		return model.SignedLeaf{}, err
 	}
+	id := ServiceID{TrustDomain: i.root.TrustDomain, Datacenter: datacenter, Service: service}
+	return i.sign(x509.Certificate{URIs: []*url.URL{id.URI()}}, publicKey, now)
+}
+
+// maxAgentNames bounds the names and addresses in an agent's certificate.
+const maxAgentNames = 64
+
+// SignAgent makes the certificate for a client agent's own ports. Its identity
+// is no service's, so the mesh refuses it, and it cannot name a server.
+func (i *Issuer) SignAgent(datacenter, node string, request model.AgentSignRequest, now time.Time) (model.SignedLeaf, error) {
+	if len(request.DNSNames)+len(request.IPs) > maxAgentNames {
+		return model.SignedLeaf{}, model.Invalid("auto_encrypt.dns_san and ip_san have more than %d entries together", maxAgentNames)
+	}
+	names := x509.Certificate{
+		URIs:        []*url.URL{{Scheme: "spiffe", Host: i.root.TrustDomain, Path: "/agent/client/dc/" + datacenter + "/id/" + node}},
+		DNSNames:    []string{"localhost"},
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
+	}
+	for _, name := range request.DNSNames {
+		if !isDomain(strings.TrimPrefix(name, "*.")) || len(name) > 253 {
+			return model.SignedLeaf{}, model.Invalid("auto_encrypt.dns_san: %.80q is not a host name", name)
+		}
+		if first, rest, _ := strings.Cut(strings.ToLower(name), "."); (first == "server" || first == "*") && strings.HasPrefix(rest, datacenter+".") {
+			return model.SignedLeaf{}, model.Invalid("auto_encrypt.dns_san: %q would let this client pass for a server", name)
+		}
+		names.DNSNames = append(names.DNSNames, name)
+	}
+	for _, ip := range request.IPs {
+		if !ip.IsValid() {
+			return model.SignedLeaf{}, model.Invalid("auto_encrypt.ip_san has an entry that is not an IP address")
+		}
+		names.IPAddresses = append(names.IPAddresses, ip.AsSlice())
+	}
+	return i.sign(names, request.PublicKey, now)
+}
+
+func (i *Issuer) sign(names x509.Certificate, publicKey []byte, now time.Time) (model.SignedLeaf, error) {
 	public, err := ParsePublicKey(publicKey)
 	if err != nil {
 		return model.SignedLeaf{}, model.Invalid("PublicKey: %w", err)
@@ -77,15 +118,14 @@ func (i *Issuer) Sign(datacenter, service string, publicKey []byte, now time.Tim
 	if !now.Before(i.root.Cert.NotAfter) {
 		return model.SignedLeaf{}, model.NotApplied("the mesh's root has expired, and the leader is replacing it")
 	}
-	id := ServiceID{TrustDomain: i.root.TrustDomain, Datacenter: datacenter, Service: service}
-	leaf, err := i.root.SignLeaf(id, public, now, i.ttl)
+	leaf, err := i.root.sign(names, public, now, i.ttl)
 	if err != nil {
 		return model.SignedLeaf{}, err
 	}
 	return model.SignedLeaf{
 		SerialNumber: Hex(leaf.Serial.Bytes()),
 		CertPEM:      EncodeCert(leaf.DER) + i.chain,
-		ServiceURI:   id.String(),
+		ServiceURI:   names.URIs[0].String(),
 		ValidAfter:   leaf.NotBefore,
 		ValidBefore:  leaf.NotAfter,
 		RootID:       i.rootID,

@@ -77,6 +77,11 @@ type Leaf struct {
 // SignLeaf makes a certificate that names id, for both ends of a TLS
 // connection. It lasts for ttl, or until the root expires if that is sooner.
 func (r *Root) SignLeaf(id ServiceID, public crypto.PublicKey, now time.Time, ttl time.Duration) (Leaf, error) {
+	return r.sign(x509.Certificate{URIs: []*url.URL{id.URI()}}, public, now, ttl)
+}
+
+// sign is SignLeaf for whichever names the template has.
+func (r *Root) sign(names x509.Certificate, public crypto.PublicKey, now time.Time, ttl time.Duration) (Leaf, error) {
 	if !now.Before(r.Cert.NotAfter) {
 		return Leaf{}, fmt.Errorf("the root expired at %s", r.Cert.NotAfter.Format(time.RFC3339))
 	}
@@ -88,7 +93,9 @@ func (r *Root) SignLeaf(id ServiceID, public crypto.PublicKey, now time.Time, tt
 	var err error
 	leaf.DER, err = x509.CreateCertificate(rand.Reader, &x509.Certificate{
 		SerialNumber:          leaf.Serial,
-		URIs:                  []*url.URL{id.URI()},
+		URIs:                  names.URIs,
+		DNSNames:              names.DNSNames,
+		IPAddresses:           names.IPAddresses,
 		NotBefore:             leaf.NotBefore,
 		NotAfter:              leaf.NotAfter,
 		KeyUsage:              x509.KeyUsageDigitalSignature | x509.KeyUsageKeyEncipherment | x509.KeyUsageKeyAgreement,

@@ -29,7 +29,10 @@ func caArea() area {
 			newSection("ca-private", func(v *View) *table[model.CAPrivate] { return &v.caPrivate }, nil),
 		},
 		topics: map[Kind]topicRule{
-			RootsTopic.Kind: {extract: func(from *View, to *txn, _ string) { to.caRoots.put(to, "", from.Roots()) }},
+			RootsTopic.Kind: {
+				extract: func(from *View, to *txn, _ string) { to.caRoots.put(to, "", from.Roots()) },
+				redact:  public,
+			},
 		},
 		// Whether the mesh is on comes from the running servers' configuration.
 		keep: func(restored *txn, running *View) {

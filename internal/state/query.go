@@ -1,6 +1,9 @@
 package state
 
-import "github.com/legate-mesh/legate/internal/model"
+import (
+	"github.com/legate-mesh/legate/internal/acl"
+	"github.com/legate-mesh/legate/internal/model"
+)
 
 type queryTables struct {
 	queries          table[*model.PreparedQuery] // ID
@@ -19,11 +22,19 @@ func queryArea() area {
 				func(tx *txn, _ string, q *model.PreparedQuery) error { tx.indexQuery(q); return nil }),
 		},
 		topics: map[Kind]topicRule{
-			QueriesTopic.Kind: {extract: func(from *View, to *txn, _ string) {
-				for _, q := range from.queries.scan("") {
-					to.putQuery(q.Hidden())
-				}
-			}},
+			QueriesTopic.Kind: {
+				extract: func(from *View, to *txn, _ string) {
+					for _, q := range from.queries.scan("") {
+						to.putQuery(q.Hidden())
+					}
+				},
+				// Running a query takes no right, only its name or ID. So a node that
+				// may not hold them all gets none, and has the leader run each.
+				redact: func(extract *txn, _ string, _ *acl.Authorizer) error {
+					extract.queryTables = queryTables{}
+					return nil
+				},
+			},
 		},
 	}
 }
