@@ -38,6 +38,7 @@ type Request struct {
 	varies   string // what the read depends on besides its URL
 	status   int
 	relayed  bool
+	notes    map[string]string // for the audit log; see Note
 }
 
 // Context returns a context that ends when the caller has gone.

@@ -1,6 +1,7 @@
 package token
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -14,45 +15,28 @@ import (
 	"github.com/legate-mesh/legate/internal/watch"
 )
 
-// confirmToken asks the leader for the token with a digest. Only the secret
-// gives the digest, so any node may ask.
-var confirmToken = relay.Call[string, record]{Name: "confirm-token", Repeatable: true}
-
-// ServeClients makes a server answer its clients' questions about tokens while it leads.
-func ServeClients(calls *relay.Calls, store *state.Store) {
-	confirmToken.Handle(calls, func(_ context.Context, _ relay.Origin, digest string) (record, error) {
-		return recordOf(store.View(), digest), nil
-	})
-}
-
-// ClientResolver is the ops.Tokens of a client agent. It asks the leader about
-// a token once, and then follows it in the replica for as long as it is in use
-// and alive. It remembers nothing of a token that does not exist.
+// ClientResolver is the ops.Tokens of a client agent. It follows a token in the
+// replica for as long as it is in use and alive, and remembers nothing of one
+// that does not exist. A new subscription starts as new as the leader, so a
+// token that was just made is never refused.
 type ClientResolver struct {
 	replica  state.Source
 	compiler *acl.Compiler
 	own      *agenttoken.Store
-	confirm  func(ctx context.Context, digest string) (record, error)
-	followed *watch.Group[string, *report]
+	tracker  *relay.Tracker
+	followed *watch.Group[string, *report] // by secret
 }
 
 // report is a standing with the time at which its subscription began.
 type report struct {
 	standing
-	asked time.Time
+	unknown bool // the servers have no such token
+	asked   time.Time
 }
 
 // NewClientResolver returns the resolver of a client agent. The caller must Close it.
-func NewClientResolver(replica state.Source, calls *relay.Calls, tracker *relay.Tracker, compiler *acl.Compiler, own *agenttoken.Store) *ClientResolver {
-	return newClientResolver(replica, tracker, compiler, own, func(ctx context.Context, digest string) (record, error) {
-		return confirmToken.Do(ctx, calls, digest)
-	})
-}
-
-func newClientResolver(replica state.Source, tracker *relay.Tracker, compiler *acl.Compiler, own *agenttoken.Store,
-	confirm func(context.Context, string) (record, error),
-) *ClientResolver {
-	r := &ClientResolver{replica: replica, compiler: compiler, own: own, confirm: confirm}
+func NewClientResolver(replica state.Source, tracker *relay.Tracker, compiler *acl.Compiler, own *agenttoken.Store) *ClientResolver {
+	r := &ClientResolver{replica: replica, compiler: compiler, own: own, tracker: tracker}
 	r.followed = watch.NewGroup(r.follow)
 	// What is dropped during an outage could not be learnt again.
 	r.followed.Keep = func(*report) bool {
@@ -91,9 +75,9 @@ func (r *ClientResolver) hold(ctx context.Context, secret string) (clientFeed, o
 	if secret == "" || r.own.Is(agenttoken.DNS, secret) || r.own.Is(agenttoken.Default, secret) {
 		linger = model.CacheHoldTime // as long as the DNS answers that need it
 	}
-	digest, began := digestOf(secret), time.Now()
+	began := time.Now()
 	for {
-		feed := clientFeed{r.followed.Hold(digest, linger)}
+		feed := clientFeed{r.followed.Hold(cmp.Or(secret, model.AnonymousSecret), linger)}
 		first, err := feed.first(ctx)
 		if err != nil {
 			feed.Release()
@@ -106,71 +90,34 @@ func (r *ClientResolver) hold(ctx context.Context, secret string) (clientFeed, o
 		feed.Release()
 		// A refusal that was asked for before this call may be older than the
 		// token. Its subscription is ending, and the next one starts after began.
-		known := first.grant.Rights != nil
-		if known || model.IsPassing(err) || !first.asked.Before(began) || !retry.Sleep(ctx, time.Millisecond) {
+		if !first.unknown || !first.asked.Before(began) || !retry.Sleep(ctx, time.Millisecond) {
 			return feed, ops.Grant{}, err
 		}
 	}
 }
 
 // follow publishes a token's standing until it is gone or nobody holds it.
-func (r *ClientResolver) follow(ctx context.Context, digest string, value *watch.Value[*report]) {
-	asked := time.Now()
-	var current standing
-	publish := func(next standing) (alive bool) {
-		_, next.err = next.now()
-		current = next
-		value.Set(&report{standing: next, asked: asked})
-		return next.err == nil
-	}
-	known, err := r.confirm(ctx, digest)
+func (r *ClientResolver) follow(ctx context.Context, secret string, value *watch.Value[*report]) {
+	asked, digest := time.Now(), state.SecretDigest(secret)
+	// The lingering is ours, so the replica lets go of a dead token at once.
+	want := state.Want{Topic: state.TokenTopic(digest), Token: secret, Linger: time.Nanosecond}
+	var feed state.Feed
+	err := r.tracker.Hold(ctx, true, func(relay.Position) (err error) {
+		feed, err = r.replica.Follow(ctx, want)
+		return err
+	})
 	if err != nil {
-		publish(standing{err: err})
-		return
-	}
-	if !publish(known.standing(r.compiler)) {
-		return
-	}
-
-	topic := state.TokenTopic(digest)
-	feed := r.subscribe(ctx, topic, current.expires)
-	if feed == nil {
-		publish(current)
+		value.Set(&report{standing: standing{err: err}, asked: asked})
 		return
 	}
 	defer feed.Release()
-	for caughtUp := false; ; {
+	for {
 		view, changed := feed.Current()
-		// At first our server may be behind the leader that confirmed the token.
-		index := view.Index(topic)
-		caughtUp = caughtUp || index >= known.Index
-		alive := true
-		if _, err := current.now(); caughtUp && index != known.Index {
-			known = recordOf(view, digest)
-			alive = publish(known.standing(r.compiler))
-		} else if err != nil {
-			alive = publish(current)
-		}
-		if !alive || !current.await(ctx, changed) {
+		current := standingIn(view, digest, r.compiler)
+		_, current.err = current.now()
+		value.Set(&report{standing: current, unknown: view.TokenByDigest(digest) == nil, asked: asked})
+		if current.err != nil || !current.await(ctx, changed) {
 			return
-		}
-	}
-}
-
-// subscribe waits out a lost link. It returns nil if ctx ends or the token expires first.
-func (r *ClientResolver) subscribe(ctx context.Context, topic state.Topic, expires *time.Time) state.Feed {
-	if expires != nil {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, *expires)
-		defer cancel()
-	}
-	for backoff := (retry.Backoff{Max: 500 * time.Millisecond}); ; {
-		// The lingering is ours, so the replica lets go of a dead token at once.
-		if feed, err := r.replica.Follow(ctx, state.Want{Topic: topic, Linger: time.Nanosecond}); err == nil {
-			return feed
-		}
-		if !backoff.Wait(ctx) {
-			return nil
 		}
 	}
 }

@@ -45,9 +45,8 @@ func (r *ServerResolver) lookup(view *state.View, digest string) (standing, bool
 	if cached, ok := r.compiled.Get(digest); ok && cached.grant.RulesIndex == view.Index(state.TokenTopic(digest)) {
 		return cached, true
 	}
-	found := recordOf(view, digest)
-	current := found.standing(r.compiler)
-	if found.Token == nil {
+	current := standingIn(view, digest, r.compiler)
+	if view.TokenByDigest(digest) == nil {
 		r.compiled.Remove(digest)
 		return current, false
 	}

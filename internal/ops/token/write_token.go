@@ -144,16 +144,17 @@ func (m *Manager) Clone(ctx context.Context, caller ops.Caller, accessor, descri
 	return m.create(ctx, &state.CreateToken{Token: clone})
 }
 
-// Delete removes a token. One that is already gone is no error.
-func (m *Manager) Delete(ctx context.Context, caller ops.Caller, accessor string) error {
-	if err := caller.Rights.Require(mayWrite); err != nil {
-		return err
+// Delete removes a token, and reports whether it was there. One that is already gone is no error.
+func (m *Manager) Delete(ctx context.Context, caller ops.Caller, accessor string) (existed bool, err error) {
+	switch err := caller.Rights.Require(mayWrite); {
+	case err != nil:
+		return false, err
+	case !model.IsID(accessor):
+		return false, model.Invalid("the accessor ID is not a UUID: see legate acl token list")
+	case strings.EqualFold(accessor, caller.Rights.Accessor()):
+		return false, model.Invalid("Deletion of the request's authorization token is not permitted: use another token")
 	}
-	if !model.IsID(accessor) {
-		return model.Invalid("the accessor ID is not a UUID: see legate acl token list")
-	}
-	if strings.EqualFold(accessor, caller.Rights.Accessor()) {
-		return model.Invalid("Deletion of the request's authorization token is not permitted: use another token")
-	}
-	return m.remove(ctx, caller, &state.DeleteToken{Accessor: accessor})
+	existed = m.store.View().Token(accessor) != nil
+	_, err = m.log.Apply(ctx, &state.DeleteToken{Accessor: accessor})
+	return existed, err
 }

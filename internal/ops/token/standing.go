@@ -11,31 +11,15 @@ import (
 	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/ops"
 	"github.com/legate-mesh/legate/internal/state"
+	"github.com/legate-mesh/legate/internal/telemetry"
 )
+
+// FollowedGauge counts the tokens that this agent follows.
+var FollowedGauge = telemetry.NewGauge("acl.tokens.followed", "Tokens whose changes this agent follows.")
 
 var errNotBootstrapped = model.Denied("ACL system must be bootstrapped before making any requests that require authorization: %w", model.ErrUnknownToken)
 
 func digestOf(secret string) string { return state.SecretDigest(cmp.Or(secret, model.AnonymousSecret)) }
-
-// record is all that decides one token's rights. It crosses the link, and holds no secret.
-type record struct {
-	Token        *model.Token // nil if there is none
-	Roles        []*model.Role
-	Policies     []*model.Policy
-	Index        uint64 // of the token's topic
-	Bootstrapped bool
-}
-
-func recordOf(view *state.View, digest string) record {
-	r := record{Index: view.Index(state.TokenTopic(digest)), Bootstrapped: view.BootstrapIndex() != 0}
-	if stored := view.TokenByDigest(digest); stored != nil {
-		token := *stored
-		token.SecretID = ""
-		r.Token = &token
-		r.Roles, r.Policies = view.Expand(stored)
-	}
-	return r
-}
 
 // standing is what a token may do, or why it may do nothing.
 type standing struct {
@@ -44,15 +28,18 @@ type standing struct {
 	err     error
 }
 
-func (r record) standing(compiler *acl.Compiler) standing {
+func standingIn(view *state.View, digest string, compiler *acl.Compiler) standing {
+	token := view.TokenByDigest(digest)
 	switch {
-	case r.Token == nil && !r.Bootstrapped:
+	case token == nil && view.BootstrapIndex() == 0:
 		return standing{err: errNotBootstrapped}
-	case r.Token == nil:
+	case token == nil:
 		return standing{err: model.ErrUnknownToken}
 	}
-	rights, err := compiler.Compile(r.Token, r.Roles, r.Policies)
-	return standing{grant: ops.Grant{Rights: rights, RulesIndex: r.Index}, expires: r.Token.ExpirationTime, err: err}
+	roles, policies := view.Expand(token)
+	rights, err := compiler.Compile(token, roles, policies)
+	grant := ops.Grant{Rights: rights, RulesIndex: view.Index(state.TokenTopic(digest))}
+	return standing{grant: grant, expires: token.ExpirationTime, err: err}
 }
 
 // now applies the local clock, so a token expires also where no leader can be heard.
