@@ -1,0 +1,181 @@
+package connect
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/legate-mesh/legate/internal/watch"
+)
+
+const (
+	// dialTimeout bounds a dial whose context has no deadline.
+	dialTimeout = 10 * time.Second
+	// attemptTimeout is what one instance gets while there is another to try.
+	attemptTimeout = 2 * time.Second
+	maxAttempts    = 16
+	// emptyGrace is how long a dial waits for a target that has no instance.
+	emptyGrace = 250 * time.Millisecond
+
+	// A target of Dial stays watched for targetLinger, so that the next call asks the agent nothing.
+	targetLinger   = 10 * time.Minute
+	maxIdleTargets = 256
+)
+
+// An Upstream holds a target's instances, from Service.Upstream until Close.
+type Upstream struct {
+	service   *Service
+	target    Target
+	protocols []string
+	held      *watch.Holder[Target, discovery]
+}
+
+// Upstream starts to watch a target, so that its instances are known before the
+// first connection and through any outage. protocols are offered in ALPN.
+func (s *Service) Upstream(target Target, protocols ...string) *Upstream {
+	return s.hold(target, protocols, 0)
+}
+
+func (s *Service) hold(target Target, protocols []string, linger time.Duration) *Upstream {
+	return &Upstream{service: s, target: target, protocols: protocols, held: s.targets.Hold(target, linger)}
+}
+
+// Close stops watching. Connections stay open.
+func (u *Upstream) Close() { u.held.Release() }
+
+// Dial connects to a healthy instance of the named service. See [Upstream.Dial].
+func (s *Service) Dial(ctx context.Context, service string) (*Conn, error) {
+	return s.dialTarget(ctx, Target{Name: service})
+}
+
+func (s *Service) dialTarget(ctx context.Context, target Target, protocols ...string) (*Conn, error) {
+	if target.Name == "" {
+		return nil, errors.New("dialling: the service's name is empty")
+	}
+	u := s.hold(target, protocols, targetLinger)
+	defer u.Close()
+	return u.Dial(ctx)
+}
+
+// DialAddress connects to a host and port, where the named service must answer.
+func (s *Service) DialAddress(ctx context.Context, service, address string) (*Conn, error) {
+	if err := s.Err(); err != nil {
+		return nil, err
+	}
+	ctx, cancel := withDialDeadline(ctx)
+	defer cancel()
+	return s.dialInstance(ctx, instance{service: service, address: address}, nil)
+}
+
+// Dial connects to a healthy instance, chosen by weight, and tries others if
+// that fails. It gives up at ctx's deadline, or after 10 s if there is none.
+func (u *Upstream) Dial(ctx context.Context) (*Conn, error) {
+	ctx, cancel := withDialDeadline(ctx)
+	defer cancel()
+	conn, err := u.dial(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("dialling %s: %w", u.target, err)
+	}
+	return conn, nil
+}
+
+func withDialDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
+	if _, set := ctx.Deadline(); set {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, dialTimeout)
+}
+
+func (u *Upstream) dial(ctx context.Context) (*Conn, error) {
+	instances, err := u.instances(ctx)
+	if err != nil {
+		return nil, err
+	}
+	err = fmt.Errorf("%w: check that it has a sidecar or is native, that its checks pass, and that the token may read it and its nodes", ErrNoInstances)
+	var tried []*member
+	for len(tried) < maxAttempts {
+		chosen, more := instances.pick(tried, time.Now())
+		if chosen == nil {
+			break
+		}
+		tried = append(tried, chosen)
+		conn, failure := u.attempt(ctx, chosen.instance, more)
+		if failure != nil && errors.Is(ctx.Err(), context.Canceled) {
+			return nil, failure // no fault of the instance's
+		}
+		instances.report(chosen, failure == nil, time.Now())
+		if failure == nil {
+			return conn, nil
+		}
+		err = fmt.Errorf("instance %q on node %q (%d tried): %w", chosen.id, chosen.node, len(tried), failure)
+		if ctx.Err() != nil {
+			break
+		}
+	}
+	return nil, err
+}
+
+// instances waits for the agent's first answer about the target and, for a
+// moment, for an empty list to fill: the caller may have heard of an instance before we have.
+func (u *Upstream) instances(ctx context.Context) (*balancer, error) {
+	var graceOver <-chan time.Time
+	for {
+		known, changed := u.held.Get()
+		switch {
+		case u.service.Err() != nil:
+			return nil, u.service.Err()
+		case known.err != nil || known.count > 0:
+			return known.instances, known.err
+		case known.instances != nil && graceOver == nil:
+			graceOver = time.After(emptyGrace)
+		}
+		select {
+		case <-changed:
+		case <-u.service.Done():
+		case <-graceOver:
+			return known.instances, nil
+		case <-ctx.Done():
+			if known.instances != nil {
+				return known.instances, nil
+			}
+			return nil, fmt.Errorf("waiting for the agent to list its instances: %w", ctx.Err())
+		}
+	}
+}
+
+// attempt leaves time for the next instance if there is one.
+func (u *Upstream) attempt(ctx context.Context, in instance, more bool) (*Conn, error) {
+	if more {
+		deadline, _ := ctx.Deadline()
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, min(attemptTimeout, time.Until(deadline)/2))
+		defer cancel()
+	}
+	return u.service.dialInstance(ctx, in, u.protocols)
+}
+
+func (s *Service) dialInstance(ctx context.Context, in instance, protocols []string) (*Conn, error) {
+	raw, err := new(net.Dialer).DialContext(ctx, "tcp", in.address)
+	if err != nil {
+		return nil, err
+	}
+	under := newCarrier(raw)
+	config := s.clientConfig(in.service, in.datacenter, func(peer Identity) { under.peer = peer })
+	config.NextProtos = protocols
+	config.ClientSessionCache = instanceSessions{all: s.keys.get().sessions, address: in.address}
+	conn := &Conn{Conn: tls.Client(under, config), carrier: under}
+	// HandshakeContext would start a goroutine for each connection.
+	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
+	err = conn.Handshake()
+	if !stop() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		_ = under.Close()
+		return nil, fmt.Errorf("TLS with %s: %w", in.address, err)
+	}
+	return conn, nil
+}
