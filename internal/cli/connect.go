@@ -1,8 +1,8 @@
 package cli
 
 func connectCommands() []Command {
-	return []Command{{
-		Name:     "connect",
-		Synopsis: "Work with the service mesh",
-	}}
+	return []Command{
+		{Name: "connect", Synopsis: "Work with the service mesh"},
+		proxyCommand(),
+	}
 }

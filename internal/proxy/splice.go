@@ -1,0 +1,116 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/legate-mesh/legate/connect"
+)
+
+// A direction waits for data with a small buffer of its own, and borrows a large
+// one only while data comes in bulk. So an idle connection holds little memory.
+const (
+	idleBufferSize = 2 << 10
+	bulkBufferSize = 64 << 10
+	bulkReadSize   = 8 << 10 // a shorter read ends the loan
+)
+
+// flushTimeout is how long one side has to take what the other sent before it went away.
+const flushTimeout = 5 * time.Second
+
+var bulkBuffers = sync.Pool{New: func() any { return new([bulkBufferSize]byte) }}
+
+// A side is one of the two connections that a splice joins.
+type side interface {
+	net.Conn
+	CloseWrite() error
+	// Reset closes it so that its peer sees an error, not the end of the data.
+	Reset()
+}
+
+// plainSide is a TCP or Unix connection to the local service.
+type plainSide struct{ net.Conn }
+
+func (p plainSide) CloseWrite() error {
+	if conn, ok := p.Conn.(interface{ CloseWrite() error }); ok {
+		return conn.CloseWrite()
+	}
+	return p.Close()
+}
+
+func (p plainSide) Reset() {
+	if tcp, ok := p.Conn.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0)
+	}
+	_ = p.Close()
+}
+
+// join carries data between the mesh and the local service until both have
+// finished, one fails, the mesh connection is cut or ctx ends. It closes both.
+func join(ctx context.Context, mesh *connect.Conn, local net.Conn) {
+	plain := plainSide{local}
+	// A direction that is stuck writing to the local service would not notice a cut.
+	stopCut := context.AfterFunc(mesh.Context(), plain.Reset)
+	stopAbort := context.AfterFunc(ctx, mesh.Reset)
+	splice(mesh, plain)
+	stopAbort()
+	if !stopCut() {
+		plain.Reset()
+	}
+	_ = plain.Close()
+	_ = mesh.Close()
+}
+
+// splice copies both ways, and passes on a half-close as one and a failure as one.
+func splice(a, b side) {
+	var back sync.WaitGroup
+	back.Go(func() { forward(a, b) })
+	forward(b, a)
+	back.Wait()
+}
+
+func forward(to, from side) {
+	readErr, writeErr := pump(to, from)
+	if errors.Is(readErr, io.EOF) {
+		readErr, writeErr = nil, to.CloseWrite()
+	}
+	switch {
+	case readErr != nil:
+		to.Reset()
+		from.Reset()
+	case writeErr != nil:
+		// The other direction may still hold its last words, and ends after them.
+		_ = from.SetWriteDeadline(time.Now().Add(flushTimeout))
+	}
+}
+
+// pump copies until a read or a write fails.
+func pump(to io.Writer, from io.Reader) (readErr, writeErr error) {
+	idle := make([]byte, idleBufferSize)
+	for readErr == nil && writeErr == nil {
+		var n int
+		if n, readErr, writeErr = move(to, from, idle); n < len(idle) {
+			continue
+		}
+		bulk := bulkBuffers.Get().(*[bulkBufferSize]byte)
+		for n = bulkReadSize; n >= bulkReadSize && readErr == nil && writeErr == nil; {
+			n, readErr, writeErr = move(to, from, bulk[:])
+		}
+		bulkBuffers.Put(bulk)
+	}
+	if writeErr != nil {
+		return nil, writeErr
+	}
+	return readErr, nil
+}
+
+func move(to io.Writer, from io.Reader, buffer []byte) (n int, readErr, writeErr error) {
+	if n, readErr = from.Read(buffer); n > 0 {
+		_, writeErr = to.Write(buffer[:n])
+	}
+	return n, readErr, writeErr
+}
