@@ -1,0 +1,7 @@
+//go:build unix && !linux
+
+package child
+
+import "syscall"
+
+func attributes(grouped bool) *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: grouped} }

@@ -1,0 +1,7 @@
+package child
+
+import "syscall"
+
+func attributes(grouped bool) *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: grouped, Pdeathsig: syscall.SIGTERM}
+}

@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/hashicorp/consul/api"
+
+	"github.com/legate-mesh/legate/internal/document"
+)
+
+// exportedKey is one element of an export.
+type exportedKey struct {
+	Key   string `json:"key"`
+	Flags uint64 `json:"flags"`
+	Value string `json:"value"` // base64
+}
+
+func kvExportCommand() Command {
+	return Command{
+		Name:     "kv export",
+		Synopsis: "Print the keys under a prefix as JSON, for kv import",
+		Args:     "[PREFIX]",
+		Example:  "legate kv export app/ > app.json",
+		Setup: func(f *Flags) Action {
+			agent := f.Cluster()
+			return agent.Run(func(ctx context.Context, c *Console, client *api.Client, args []string) error {
+				pairs, meta, err := client.KV().List(keyArgument(args), agent.Query().WithContext(ctx))
+				if err != nil {
+					return queryFailed(err)
+				}
+				if meta.ResultsFilteredByACLs {
+					c.Warnf("Warning: the export leaves out keys that this token may not read.")
+				}
+				exported := make([]exportedKey, len(pairs))
+				for i, pair := range pairs {
+					exported[i] = exportedKey{Key: pair.Key, Flags: pair.Flags, Value: base64.StdEncoding.EncodeToString(pair.Value)}
+				}
+				encoder := json.NewEncoder(c.Out)
+				encoder.SetIndent("", "\t")
+				return encoder.Encode(exported)
+			})
+		},
+	}
+}
+
+func kvImportCommand() Command {
+	return Command{
+		Name:     "kv import",
+		Synopsis: "Write the keys of a kv export",
+		Args:     "DATA",
+		Help: `DATA is the JSON itself, @FILE, or - for standard input. All of it is checked
+			before the first key is written. Running an import again is safe.`,
+		Example: "legate kv import @app.json",
+		Setup: func(f *Flags) Action {
+			prefix := f.String("prefix", "", "Put every key under this `folder`.")
+			return f.Cluster().Run(func(ctx context.Context, c *Console, client *api.Client, args []string) error {
+				data, err := c.Data(args[0])
+				if err != nil {
+					return Failf(1, "Error! Failed to read the data: %v", err)
+				}
+				pairs, err := parseExport(data, *prefix)
+				if err != nil {
+					return Failf(1, "Cannot unmarshal data: %v", err)
+				}
+				for i, pair := range pairs {
+					if _, err := client.KV().Put(pair, (&api.WriteOptions{}).WithContext(ctx)); err != nil {
+						return Failf(1, "Error! Failed writing data for key %s, after %d of %d keys: %v", pair.Key, i, len(pairs), err)
+					}
+					c.Println("Imported: " + pair.Key)
+				}
+				return nil
+			})
+		},
+	}
+}
+
+func parseExport(data []byte, folder string) (api.KVPairs, error) {
+	data, err := document.Text(data)
+	if err != nil {
+		return nil, err
+	}
+	var exported []exportedKey
+	if err := json.Unmarshal(data, &exported); err != nil {
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			return nil, fmt.Errorf("%w (line %d)", err, 1+bytes.Count(data[:syntax.Offset], []byte("\n")))
+		}
+		return nil, fmt.Errorf(`expected a list of {"key", "flags", "value"}: %w`, err)
+	}
+	if folder = strings.Trim(folder, "/"); folder != "" {
+		folder += "/"
+	}
+	pairs := make(api.KVPairs, len(exported))
+	for i, entry := range exported {
+		pairs[i] = &api.KVPair{Key: folder + entry.Key, Flags: entry.Flags}
+		if entry.Key == "" || strings.HasPrefix(pairs[i].Key, "/") {
+			return nil, fmt.Errorf("entry %d: the key %q is empty or starts with a slash", i+1, entry.Key)
+		}
+		if pairs[i].Value, err = base64.StdEncoding.DecodeString(entry.Value); err != nil {
+			return nil, fmt.Errorf("the value of %q is not base64: %w", entry.Key, err)
+		}
+	}
+	return pairs, nil
+}
