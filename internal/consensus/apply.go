@@ -30,7 +30,8 @@ var (
 // The error is the Outcome's own, or of model.KindNotApplied if the command
 // surely was not applied, or of model.KindUnavailable if it may have been.
 func (n *Node) Apply(ctx context.Context, cmd state.Command) (state.Outcome, error) {
-	data, err := state.Encode(cmd, time.Now())
+	began := time.Now()
+	data, err := state.Encode(cmd, began)
 	if err != nil {
 		return state.Outcome{}, err
 	}
@@ -39,7 +40,7 @@ func (n *Node) Apply(ctx context.Context, cmd state.Command) (state.Outcome, err
 	}
 	var future raft.ApplyFuture
 	err = n.whileLeading(ctx, 1, func() error {
-		if !n.storage.disk.has(leaderReserve + uint64(len(data))) {
+		if !n.storage.disk.admits(len(data)) {
 			return errDiskFull
 		}
 		future = n.raft.ApplyLog(newEntry(kindCommand, data), 0)
@@ -48,6 +49,8 @@ func (n *Node) Apply(ctx context.Context, cmd state.Command) (state.Outcome, err
 	if err != nil {
 		return state.Outcome{}, err
 	}
+	appliedCount.Inc()
+	commitTime.Since(began)
 	return outcomeOf(future)
 }
 

@@ -58,6 +58,7 @@ func (n *Node) compact(ctx context.Context, c Compaction) {
 		began := time.Now()
 		switch err := n.raft.Snapshot().Error(); {
 		case err == nil:
+			snapshotTime.Since(began)
 			base.Index, bytesThen, entriesThen = position, bytesNow, entriesNow
 			notBefore = time.Now().Add(restFactor * time.Since(began))
 		case !isPremature(err):

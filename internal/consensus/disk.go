@@ -13,17 +13,13 @@ import (
 )
 
 const (
-	// A leader refuses writes while less than leaderReserve is free. It does so
-	// before Raft sees them, because Raft answers a failed append by giving up
-	// the lead, which would stop reads too. What is left carries elections.
-	leaderReserve = 32 << 20
-	// The log itself holds out longer, so that it takes what a leader admitted.
-	logReserve = 16 << 20
+	// The reserve is a sixteenth of the disk, within these bounds.
+	minReserve, maxReserve = 256 << 10, 32 << 20
 
 	// The ballast is given up when a vote cannot be saved, which Raft treats
 	// as fatal.
 	ballastFile = "raft/ballast"
-	ballastSize = 256 << 10
+	ballastSize = 64 << 10
 
 	diskReadingLife = 100 * time.Millisecond
 )
@@ -32,8 +28,9 @@ var errDiskFull = model.Refused("the server's disk is full (free some space on t
 
 // disk tracks the free space under the data directory.
 type disk struct {
-	dir *datadir.Dir
-	log *slog.Logger
+	dir     *datadir.Dir
+	log     *slog.Logger
+	reserve uint64
 
 	mu     sync.Mutex
 	free   uint64 // at the last reading, less what was logged since
@@ -41,27 +38,47 @@ type disk struct {
 	low    bool
 }
 
-// has reports whether at least reserve bytes are free.
-func (d *disk) has(reserve uint64) bool {
+func newDisk(dir *datadir.Dir, log *slog.Logger) *disk {
+	d := &disk{dir: dir, log: log, reserve: maxReserve}
+	if space, err := dir.Space(); err == nil && space.Total > 0 {
+		d.reserve = min(max(space.Total/16, minReserve), maxReserve)
+	}
+	return d
+}
+
+// admits reports whether a leader may take a write of the given size. It
+// refuses before Raft sees the write, because Raft answers a failed append by
+// giving up the lead, which would stop reads too.
+func (d *disk) admits(size int) bool { return d.has(d.reserve + uint64(size)) }
+
+// canLog reports whether the log may grow. It holds out for longer, so that it
+// takes what a leader has admitted. What is left then carries elections.
+func (d *disk) canLog() bool { return d.has(d.reserve / 2) }
+
+// segmentSize is small enough that starting a segment cannot use up the reserve.
+func (d *disk) segmentSize() int { return int(d.reserve / 4) }
+
+func (d *disk) has(bytes uint64) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if time.Since(d.readAt) > diskReadingLife {
 		d.measureLocked()
 	}
-	return d.free >= reserve
+	return d.free >= bytes
 }
 
 func (d *disk) measureLocked() {
-	free, err := d.dir.FreeSpace()
-	if err != nil {
+	space, err := d.dir.Space()
+	free := space.Free
+	if err != nil || space.Total == 0 {
 		// Some file systems cannot tell. Their writes speak for themselves.
 		free = 1 << 62
 	}
 	d.free, d.readAt = free, time.Now()
-	switch low := free < leaderReserve; {
+	switch low := free < d.reserve; {
 	case low && !d.low:
 		d.log.Error("the disk is nearly full, so this server takes no writes; free some space",
-			"dir", d.dir.Path(""), "free_bytes", free, "needed_bytes", leaderReserve)
+			"dir", d.dir.Path(""), "free_bytes", free, "needed_bytes", d.reserve)
 		d.low = true
 	case !low && d.low:
 		d.log.Info("the disk has room again")

@@ -43,7 +43,6 @@ type follower struct {
 	wake signal
 
 	progress
-	known    time.Time
 	answered uint64 // the last round
 	told     uint64 // the commit index
 	warned   bool
@@ -51,7 +50,7 @@ type follower struct {
 
 // progress is how far a server has followed the leader.
 type progress struct {
-	heard       time.Time // zero if never in this term
+	heard       time.Time // its last reply, or when the leader first looked for one
 	index, term uint64    // of the last entry known to match the leader's
 }
 
@@ -66,7 +65,7 @@ func (f *followers) send(id raft.ServerID, req *raft.AppendEntriesRequest, resp 
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if err != nil {
-		if !peer.warned && f.ctx.Err() == nil && min(time.Since(peer.heard), time.Since(peer.known)) > f.patience {
+		if !peer.warned && f.ctx.Err() == nil && time.Since(peer.heard) > f.patience {
 			peer.warned = true
 			f.log.Warn("a server does not answer", "server", id, "error", err)
 		}
@@ -108,7 +107,7 @@ func (p *follower) record(req *raft.AppendEntriesRequest, resp *raft.AppendEntri
 func (f *followers) peerLocked(id raft.ServerID) *follower {
 	peer := f.byID[id]
 	if peer == nil {
-		peer = &follower{wake: newSignal(), known: time.Now()}
+		peer = &follower{wake: newSignal(), progress: progress{heard: time.Now()}}
 		f.byID[id] = peer
 		if f.ctx.Err() == nil {
 			peer.wake.raise()
@@ -245,10 +244,7 @@ func (f *followers) includes(id raft.ServerID) bool {
 func (f *followers) progressOf(id raft.ServerID) progress {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if peer := f.byID[id]; peer != nil {
-		return peer.progress
-	}
-	return progress{}
+	return f.peerLocked(id).progress
 }
 
 // dismiss ends the couriers' work, after the term's context has ended. It does

@@ -101,6 +101,9 @@ func (n *Node) serveTerm(ctx context.Context, number uint64, changes signal) {
 		return
 	}
 	t.followers.announce()
+	electedCount.Inc()
+	isLeaderGauge.Set(1)
+	defer isLeaderGauge.Set(0)
 	n.term.Set(t)
 	n.publishLeader(string(n.id))
 	for t.ctx.Err() == nil && leadingTerm(n.raft) == number {

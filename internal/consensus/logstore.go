@@ -80,7 +80,7 @@ func (s *logStore) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.
 
 func (s *logStore) StoreLogs(entries []*raft.Log) error {
 	isCommand := func(e *raft.Log) bool { return e.Type == raft.LogCommand }
-	if slices.ContainsFunc(entries, isCommand) && !s.disk.has(logReserve) {
+	if slices.ContainsFunc(entries, isCommand) && !s.disk.canLog() {
 		return errDiskFull
 	}
 	if err := s.LogStore.StoreLogs(entries); err != nil {

@@ -93,6 +93,7 @@ func open(c Config, timeout time.Duration) (*Node, error) {
 	n.workers.Go(func() { n.followLeadership(n.ctx, changes) })
 	n.workers.Go(func() { n.watchLeader(n.ctx) })
 	n.workers.Go(func() { n.compact(n.ctx, c.Compaction) })
+	n.workers.Go(func() { n.handOverIfFull(n.ctx) })
 	n.hurryElection()
 	return n, nil
 }
@@ -114,7 +115,7 @@ func (n *Node) startRaft(c Config) error {
 	case c.Bootstrap:
 		err = s.foundCluster(n.id)
 	default:
-		err = s.forgetUnusedTerm()
+		err = s.votes.forgetUnusedTerm()
 	}
 	if err != nil {
 		return fmt.Errorf("preparing the Raft log: %w", err)

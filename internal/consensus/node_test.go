@@ -189,7 +189,7 @@ func TestALogThatStoppedBetweenTwoSegmentsTakesWritesAgain(t *testing.T) {
 	list := filepath.Join(s.path, segmentsFile)
 	listBefore, err := os.ReadFile(list)
 	check(t, err)
-	large := strings.Repeat("x", segmentSize)
+	large := strings.Repeat("x", s.storage.disk.segmentSize())
 	c.put("seals", large)
 	logs := filepath.Join(s.path, "raft/log/*")
 	eventually(t, "a second segment", func() bool { files, _ := filepath.Glob(logs); return len(files) == 2 })
@@ -240,7 +240,7 @@ func TestAFullDiskFailsWritesAndKeepsTheLead(t *testing.T) {
 	c, s := startAlone(t, Compaction{})
 	disk := s.storage.disk
 	disk.mu.Lock()
-	disk.free, disk.readAt = leaderReserve-1, time.Now().Add(time.Hour)
+	disk.free, disk.readAt = disk.reserve-1, time.Now().Add(time.Hour)
 	disk.mu.Unlock()
 	if _, err := s.Apply(t.Context(), setKey("k", "refused")); !errors.Is(err, errDiskFull) {
 		t.Fatalf("Apply = %v, want errDiskFull", err)

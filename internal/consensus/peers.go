@@ -18,27 +18,31 @@ type Peer struct {
 	Voter bool
 
 	// The leader alone knows the rest. On other servers it is zero.
-	Heard     time.Time // of its last reply in this term
-	LastIndex uint64    // of the last log entry that it is known to hold
+	Silence   time.Duration // for how long its reply to a heartbeat has been overdue
+	LastIndex uint64        // of the last log entry that it is known to hold; 0 before its first reply
 	LastTerm  uint64
 }
+
+// answers reports whether the leader can count on a peer.
+func (n *Node) answers(peer Peer) bool { return peer.LastIndex > 0 && peer.Silence < n.timeout/2 }
 
 // Peers returns the servers in the newest configuration that this one has.
 func (n *Node) Peers() []Peer {
 	t := n.currentTerm()
+	heartbeatInterval := n.timeout / 5 // the longest that Raft leaves between two
 	var peers []Peer
 	for _, server := range servers(n.raft) {
-		var p progress
+		p := progress{heard: time.Now()}
 		switch {
 		case t == nil:
 		case server.ID == n.id:
-			p = progress{heard: time.Now(), index: n.raft.LastIndex(), term: t.number}
+			p = progress{heard: p.heard, index: n.raft.LastIndex(), term: t.number}
 		default:
 			p = t.followers.progressOf(server.ID)
 		}
 		peers = append(peers, Peer{
 			ID: string(server.ID), Voter: server.Suffrage == raft.Voter,
-			Heard: p.heard, LastIndex: p.index, LastTerm: p.term,
+			Silence: max(time.Since(p.heard)-heartbeatInterval, 0), LastIndex: p.index, LastTerm: p.term,
 		})
 	}
 	return peers
@@ -118,7 +122,7 @@ func (n *Node) withdraw(ctx context.Context, id string, change func(raft.ServerI
 		for _, peer := range peers {
 			if peer.Voter && peer.ID != id {
 				left++
-				if time.Since(peer.Heard) < n.timeout {
+				if n.answers(peer) {
 					inTouch++
 				}
 			}
@@ -128,65 +132,6 @@ func (n *Node) withdraw(ctx context.Context, id string, change func(raft.ServerI
 		}
 		return change(raft.ServerID(id), 0, commitTimeout).Error()
 	})
-}
-
-// TransferLead hands the lead to the voter with the given ID or, if that is
-// empty, to the one that is furthest ahead. It returns once this server has
-// stepped down.
-func (n *Node) TransferLead(ctx context.Context, id string) error {
-	if id == string(n.id) && n.IsLeader() {
-		return nil
-	}
-	return n.whileLeading(ctx, 1, func() error {
-		heir, err := n.chooseHeir(id)
-		if err != nil {
-			return err
-		}
-		err = n.raft.LeadershipTransferToServer(heir, raft.ServerAddress(heir)).Error()
-		if err != nil && !errors.Is(err, raft.ErrNotLeader) {
-			return model.Refused("server %s did not take the lead: %w", heir, err)
-		}
-		return err
-	})
-}
-
-func (n *Node) chooseHeir(wanted string) (raft.ServerID, error) {
-	var best Peer
-	for _, peer := range n.Peers() {
-		fit := peer.Voter && peer.ID != string(n.id) && time.Since(peer.Heard) < n.timeout
-		if fit && (wanted == "" || wanted == peer.ID) && peer.LastIndex >= best.LastIndex {
-			best = peer
-		}
-	}
-	switch {
-	case best.ID != "":
-		return raft.ServerID(best.ID), nil
-	case wanted != "":
-		return "", model.Refused("cannot find peer: server %q is not a voter that answers (see `legate operator raft list-peers`)", wanted)
-	}
-	return "", model.Refused("cannot find peer: no other voter answers (see `legate operator raft list-peers`)")
-}
-
-// Leave prepares this server to go: a leader hands over, and waits for its
-// heir. The caller then reports the server as left, and autopilot removes it.
-func (n *Node) Leave(ctx context.Context) error {
-	if !n.IsLeader() || len(voters(n.raft)) < 2 {
-		return nil
-	}
-	if err := n.TransferLead(ctx, ""); err != nil && !errors.Is(err, errNotLeader) {
-		return err
-	}
-	for {
-		id, changed := n.Leader()
-		if id != "" && id != string(n.id) {
-			return nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
 }
 
 // WaitRemoved returns nil once the other voters no longer count on this

@@ -239,7 +239,7 @@ func TestARemovalThatWouldLoseTheMajorityIsRefused(t *testing.T) {
 	dead := c.followers()[0]
 	dead.stop()
 	eventually(t, "silence", func() bool {
-		return slices.ContainsFunc(c.leader().Peers(), func(p Peer) bool { return p.ID == dead.id && time.Since(p.Heard) > testTimeout })
+		return slices.ContainsFunc(c.leader().Peers(), func(p Peer) bool { return p.ID == dead.id && p.Silence > testTimeout })
 	})
 	err := c.onLeader(func(s *server) error { return s.RemovePeer(t.Context(), c.followers()[0].id) })
 	if model.KindOf(err) != model.KindRefused {

@@ -23,6 +23,14 @@ func (n *Node) Snapshot() snapshot.Snapshot {
 	return snapshot.Of(n.machine.store.View(), n.raft.CurrentTerm())
 }
 
+// CurrentSnapshot is Snapshot, and reports whether this server is in touch with
+// a leader, so that its state is recent.
+func (n *Node) CurrentSnapshot() (snapshot.Snapshot, bool) {
+	leader, _ := n.Leader()
+	saved := n.Snapshot()
+	return saved, leader != "" && saved.Index > 0 && n.LastContact() < n.timeout
+}
+
 // Restore replaces the whole cluster's state with the archive that r yields.
 // Only the leader can do so, and any other server says so before it reads r.
 //
@@ -48,7 +56,7 @@ func (n *Node) Restore(ctx context.Context, r io.Reader) error {
 
 func (n *Node) sendArchive(ctx context.Context, t *term, archive []byte) error {
 	// The log holds the archive until a snapshot of the same size replaces it.
-	if !n.storage.disk.has(leaderReserve + 2*uint64(len(archive))) {
+	if !n.storage.disk.admits(2 * len(archive)) {
 		return errDiskFull
 	}
 	entries := []raft.Log{newEntry(kindRestoreStart, nil)}

@@ -9,51 +9,40 @@ import (
 	"strings"
 
 	"github.com/hashicorp/raft"
-	wal "github.com/hashicorp/raft-wal"
-	"github.com/hashicorp/raft-wal/segment"
 
 	"github.com/legate-mesh/legate/internal/datadir"
 )
 
-const (
-	segmentSize       = 8 << 20
-	retainedSnapshots = 2
-)
+const retainedSnapshots = 2
 
 // storage is everything that Raft keeps.
 type storage struct {
 	log       *logStore
-	votes     raft.StableStore
+	votes     *votes
 	snapshots raft.SnapshotStore
 	disk      *disk
 	committed uint64 // as last saved
 	close     func() error
 }
 
-func openStorage(dir *datadir.Dir, log *slog.Logger) (*storage, error) {
-	s := &storage{disk: &disk{dir: dir, log: log}}
-	if !dir.Durable() {
-		memory := raft.NewInmemStore()
-		s.votes, s.snapshots, s.close = memory, raft.NewInmemSnapshotStore(), func() error { return nil }
-		s.log = &logStore{LogStore: memory, snapshots: s.snapshots, disk: s.disk}
-		return s, nil
-	}
-
-	logDir, err := dir.Subdir("raft/log")
-	if err != nil {
+func openStorage(dir *datadir.Dir, log *slog.Logger) (s *storage, err error) {
+	s = &storage{disk: newDisk(dir, log)}
+	if s.votes, err = openVotes(s.disk); err != nil {
 		return nil, err
+	}
+	if !dir.Durable() {
+		s.snapshots, s.close = raft.NewInmemSnapshotStore(), func() error { return nil }
+		s.log = &logStore{LogStore: raft.NewInmemStore(), snapshots: s.snapshots, disk: s.disk}
+		return s, nil
 	}
 	if s.snapshots, err = openSnapshots(dir, log); err != nil {
 		return nil, err
 	}
-	filer := segment.NewFiler(logDir, walFiles{})
-	files, err := wal.Open(logDir, wal.WithSegmentFiler(filer), wal.WithSegmentSize(segmentSize),
-		wal.WithMetaStore(&walMeta{disk: s.disk, filer: filer}), wal.WithLogger(newLibraryLog(log)))
+	files, err := openWAL(s.disk)
 	if err != nil {
 		return nil, err
 	}
-	s.votes, s.close = files, files.Close
-	s.log = &logStore{LogStore: files, snapshots: s.snapshots, disk: s.disk}
+	s.log, s.close = &logStore{LogStore: files, snapshots: s.snapshots, disk: s.disk}, files.Close
 	if err := s.log.dropIfSuperseded(); err != nil {
 		return nil, errors.Join(err, files.Close())
 	}
@@ -128,16 +117,4 @@ func (s *storage) foundCluster(self raft.ServerID) error {
 	return s.log.StoreLog(&raft.Log{
 		Index: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(allVoters([]string{string(self)})),
 	})
-}
-
-// forgetUnusedTerm undoes a bootstrap that a crash cut short, which Raft would
-// refuse to repeat. A server with no log and no vote has promised nothing.
-func (s *storage) forgetUnusedTerm() error {
-	currentTerm, lastVoteTerm := []byte("CurrentTerm"), []byte("LastVoteTerm") // Raft's keys
-	term, termErr := s.votes.GetUint64(currentTerm)
-	voted, voteErr := s.votes.GetUint64(lastVoteTerm)
-	if err := errors.Join(termErr, voteErr); err != nil || term == 0 || voted > 0 {
-		return err
-	}
-	return s.votes.SetUint64(currentTerm, 0)
 }

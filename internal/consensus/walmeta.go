@@ -1,13 +1,10 @@
 package consensus
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/raft-wal/segment"
@@ -16,28 +13,18 @@ import (
 	"github.com/legate-mesh/legate/internal/datadir"
 )
 
-// These names are part of the data directory's format.
-const (
-	segmentsFile = "raft/segments"
-	votesFile    = "raft/votes"
-)
+const segmentsFile = "raft/segments"
 
-// walMeta keeps raft-wal's list of segments, and Raft's term and vote, in
-// checksummed files of the data directory.
+// walMeta keeps raft-wal's list of segments in a checksummed file of
+// the data directory.
 type walMeta struct {
 	disk  *disk
 	filer *segment.Filer
-
-	mu    sync.Mutex
-	votes map[string][]byte
 }
 
 func (m *walMeta) Load(dir string) (types.PersistentState, error) {
 	list, listed, err := datadir.Load[types.PersistentState](m.disk.dir, segmentsFile)
 	if err != nil {
-		return list, err
-	}
-	if m.votes, _, err = datadir.Load[map[string][]byte](m.disk.dir, votesFile); err != nil {
 		return list, err
 	}
 	if !listed {
@@ -112,26 +99,8 @@ func (m *walMeta) CommitState(list types.PersistentState) error {
 	return saveVital(m.disk, segmentsFile, list)
 }
 
-func (m *walMeta) GetStable(key []byte) ([]byte, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.votes[string(key)], nil
-}
+// Raft's term and vote are not kept through raft-wal: see votes.
+func (*walMeta) GetStable([]byte) ([]byte, error) { return nil, errors.ErrUnsupported }
+func (*walMeta) SetStable(_, _ []byte) error      { return errors.ErrUnsupported }
 
-func (m *walMeta) SetStable(key, value []byte) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if old, ok := m.votes[string(key)]; ok && bytes.Equal(old, value) {
-		return nil
-	}
-	votes := map[string][]byte{}
-	maps.Copy(votes, m.votes)
-	votes[string(key)] = bytes.Clone(value)
-	if err := saveVital(m.disk, votesFile, votes); err != nil {
-		return err
-	}
-	m.votes = votes
-	return nil
-}
-
-func (m *walMeta) Close() error { return nil }
+func (*walMeta) Close() error { return nil }

@@ -127,11 +127,13 @@ func unusable(root string, cause error) error {
 	return fmt.Errorf("data directory %q cannot be used: %w (set -data-dir to a directory that this user can write)", root, cause)
 }
 
-// FreeSpace returns how many bytes this user may still write to the
-// directory's disk. A directory that keeps nothing has no limit.
-func (d *Dir) FreeSpace() (uint64, error) {
+// Space is the size of a disk, and how much of it this user may still write, in bytes.
+type Space struct{ Total, Free uint64 }
+
+// Space measures the directory's disk. A directory that keeps nothing has no limit.
+func (d *Dir) Space() (Space, error) {
 	if !d.Durable() {
-		return math.MaxUint64, nil
+		return Space{math.MaxUint64, math.MaxUint64}, nil
 	}
-	return freeSpace(d.root)
+	return diskSpace(d.root)
 }

@@ -30,8 +30,8 @@ func SyncDir(path string) error {
 	return errors.Join(err, dir.Close())
 }
 
-func freeSpace(path string) (uint64, error) {
+func diskSpace(path string) (Space, error) {
 	var stat unix.Statfs_t
 	err := unix.Statfs(path, &stat)
-	return stat.Bavail * uint64(stat.Bsize), err
+	return Space{Total: stat.Blocks * uint64(stat.Bsize), Free: uint64(stat.Bavail) * uint64(stat.Bsize)}, err //nolint:unconvert // the types differ between systems
 }

@@ -22,12 +22,10 @@ func tryLock(f *os.File) (bool, error) {
 // and NTFS journals its entries.
 func SyncDir(string) error { return nil }
 
-func freeSpace(path string) (uint64, error) {
+func diskSpace(path string) (space Space, err error) {
 	name, err := windows.UTF16PtrFromString(path)
-	if err != nil {
-		return 0, err
+	if err == nil {
+		err = windows.GetDiskFreeSpaceEx(name, &space.Free, &space.Total, nil)
 	}
-	var free uint64
-	err = windows.GetDiskFreeSpaceEx(name, &free, nil, nil)
-	return free, err
+	return space, err
 }
