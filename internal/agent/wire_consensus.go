@@ -7,6 +7,7 @@ import (
 	"github.com/legate-mesh/legate/internal/datadir"
 	"github.com/legate-mesh/legate/internal/leader"
 	"github.com/legate-mesh/legate/internal/state"
+	"github.com/legate-mesh/legate/internal/telemetry"
 )
 
 func (w *wiring) wireDataDir(context.Context) (err error) {
@@ -36,7 +37,7 @@ func (w *wiring) wireConsensus(context.Context) (err error) {
 		return nil
 	}
 	w.raft, err = consensus.Open(consensus.Config{
-		ID: w.nodeID, Dir: w.dir, Store: w.store, Network: w.raftNetwork, Logger: w.Logger,
+		ID: w.nodeID, Dir: w.dir, Store: w.store, Network: w.raftNetwork, Logger: telemetry.Named(w.Logger, "raft"),
 		Bootstrap: cfg.Bootstrap, Multiplier: cfg.Performance.RaftMultiplier,
 		Compaction: consensus.Compaction{
 			Interval: cfg.RaftSnapshotInterval, Threshold: cfg.RaftSnapshotThreshold, TrailingLogs: cfg.RaftTrailingLogs,

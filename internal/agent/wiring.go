@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 
+	"github.com/legate-mesh/legate/internal/autopilot"
 	"github.com/legate-mesh/legate/internal/config"
 	"github.com/legate-mesh/legate/internal/consensus"
 	"github.com/legate-mesh/legate/internal/datadir"
@@ -59,6 +60,7 @@ type wiring struct {
 
 	// From wireNetwork.
 	raftNetwork  consensus.Network // servers
+	roster       autopilot.Roster  // servers
 	dial         relay.Dial
 	linkRequests net.Listener // servers: streams that other agents opened
 
