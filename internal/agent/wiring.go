@@ -51,7 +51,6 @@ type wiring struct {
 	memberParts
 	aclParts
 	caParts
-	entryParts
 	localParts
 
 	dir    *datadir.Dir
