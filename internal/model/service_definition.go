@@ -149,6 +149,7 @@ func (d *ServiceDefinition) Sidecar(port int) *ServiceDefinition {
 	s.Name = cmp.Or(s.Name, d.Name+SidecarSuffix)
 	s.Kind = cmp.Or(s.Kind, api.ServiceKindConnectProxy)
 	s.Address, s.Locality, s.Token = cmp.Or(s.Address, d.Address), cmp.Or(s.Locality, d.Locality), cmp.Or(s.Token, d.Token)
+	s.Weights = cmp.Or(s.Weights, d.Weights) // the mesh balances over sidecars
 	if len(s.Tags) == 0 {
 		s.Tags = d.Tags
 	}
@@ -189,9 +190,11 @@ func (d *ServiceDefinition) sidecarChecks(sidecar *ServiceDefinition) []CheckDef
 	if port == 0 {
 		return []CheckDefinition{alias}
 	}
-	host := cmp.Or(sidecar.Proxy.LocalServiceAddress, loopback)
-	if bound, _ := sidecar.Proxy.Config["bind_address"].(string); bound != "" && !isAnyAddress(bound) {
-		host = bound
+	// A proxy listens on its bind_address, or else its own address, or else everywhere.
+	bound, _ := sidecar.Proxy.Config["bind_address"].(string)
+	host := cmp.Or(bound, sidecar.Address)
+	if host == "" || isAnyAddress(host) {
+		host = cmp.Or(sidecar.Proxy.LocalServiceAddress, loopback)
 	}
 	address := net.JoinHostPort(host, strconv.Itoa(port))
 	return []CheckDefinition{{Name: "Connect Sidecar Listening", TCP: address, Interval: sidecarCheckInterval, Eager: true}, alias}
