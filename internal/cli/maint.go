@@ -58,9 +58,9 @@ func setMaintenance(ctx context.Context, agent *api.Agent, service string, enabl
 	options := new(api.QueryOptions).WithContext(ctx)
 	switch {
 	case service == "" && enable:
-		return agent.EnableNodeMaintenanceOpts(reason, options)
+		return agent.EnableNodeMaintenance(reason)
 	case service == "":
-		return agent.DisableNodeMaintenanceOpts(options)
+		return agent.DisableNodeMaintenance()
 	case enable:
 		return agent.EnableServiceMaintenanceOpts(service, reason, options)
 	default:

@@ -107,7 +107,7 @@ func TestSidecarTakesItsDefaultsFromItsService(t *testing.T) {
 		t.Errorf("sidecar = %+v\nwant %+v", got, want)
 	}
 	checks := sidecar.AllChecks()
-	if len(checks) != 2 || checks[0].TCP != "127.0.0.1:21000" || checks[1].AliasService != "web1" || checks[1].ID != "service:web1-sidecar-proxy:2" {
+	if len(checks) != 2 || checks[0].TCP != "10.0.0.1:21000" || checks[1].AliasService != "web1" || checks[1].ID != "service:web1-sidecar-proxy:2" {
 		t.Errorf("checks = %+v", checks)
 	}
 }
