@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"context"
-	"net/http"
 
 	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/ops"
@@ -37,7 +36,7 @@ func (s *Server) dispatch(r *Request) error {
 		}
 		return s.attempt(r, position)
 	}
-	return s.options.Relay.Hold(r.Context(), r.Route.Method == http.MethodGet, func(position relay.Position) error {
+	return s.options.Relay.Hold(r.Context(), r.reads, func(position relay.Position) error {
 		return s.attempt(r, position)
 	})
 }
@@ -57,7 +56,7 @@ func (s *Server) attempt(r *Request, position relay.Position) error {
 		ctx, cancel = context.WithCancelCause(ctx)
 		defer cancel(nil)
 		defer context.AfterFunc(position.Term, func() { cancel(model.ErrNoLeader) })()
-	} else if r.Route.Place == ByConsistency && position.Leading() && !r.anyServer() {
+	} else if r.Route.Place == ByConsistency && r.reads && position.Leading() && !r.anyServer() {
 		if err := s.options.Raft.VerifyLease(ctx); err != nil {
 			return err
 		}

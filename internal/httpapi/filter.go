@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/ops"
@@ -18,45 +19,37 @@ func filterRead[T any](r *Request, read ops.Read[[]T]) ops.Read[[]T] {
 
 // filterList returns the items that a ?filter= expression matches. An empty one matches all.
 func filterList[T any](expression string, items []T) ([]T, error) {
-	if expression == "" {
-		return items, nil
-	}
-	matches, failure, err := matcher[T](expression)
-	if err != nil {
-		return nil, err
-	}
-	kept := ops.Keep(items, matches)
-	return kept, *failure
+	return filterBy(expression, items, func(item T) T { return item })
 }
 
-// filterMap is filterList for a map's values. It changes the map.
+// filterMap is filterList for a map's values.
 func filterMap[T any](expression string, items map[string]T) (map[string]T, error) {
+	keys, err := filterBy(expression, slices.Collect(maps.Keys(items)), func(key string) T { return items[key] })
+	kept := make(map[string]T, len(keys))
+	for _, key := range keys {
+		kept[key] = items[key]
+	}
+	return kept, err
+}
+
+// filterBy is filterList for an expression about what shape makes of each item.
+func filterBy[T, S any](expression string, items []T, shape func(T) S) ([]T, error) {
 	if expression == "" {
 		return items, nil
 	}
-	matches, failure, err := matcher[T](expression)
-	if err != nil {
-		return nil, err
-	}
-	maps.DeleteFunc(items, func(_ string, item T) bool { return !matches(item) })
-	return items, *failure
-}
-
-// matcher compiles expression. failure is set once it could not be evaluated on an item.
-func matcher[T any](expression string) (matches func(T) bool, failure *error, err error) {
 	evaluator, err := model.ParseFilter(expression)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	failure = new(error)
-	return func(item T) bool {
-		if *failure != nil {
-			return false
-		}
-		ok, err := evaluator.Evaluate(item)
+	kept := []T{}
+	for _, item := range items {
+		matches, err := evaluator.Evaluate(shape(item))
 		if err != nil {
-			*failure = model.Invalid("Failed to create boolean expression evaluator: %.300s (check the selector's name, and that the operator suits its type)", err.Error())
+			return nil, model.Invalid("Failed to create boolean expression evaluator: %.300s (check the selector's name, and that the operator suits its type)", err.Error())
 		}
-		return ok
-	}, failure, nil
+		if matches {
+			kept = append(kept, item)
+		}
+	}
+	return kept, nil
 }

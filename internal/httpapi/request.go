@@ -33,12 +33,15 @@ type Request struct {
 	server   *Server
 	token    string
 	position relay.Position
+	reads    bool // the request changes nothing
 	body     []byte
+	bodyErr  error
 	read     ops.Query
 	varies   string // what the read depends on besides its URL
 	status   int
 	relayed  bool
 	notes    map[string]string // for the audit log; see Note
+	failure  error             // what went wrong in a request that its handler answered itself
 }
 
 // Context returns a context that ends when the caller has gone.
@@ -92,9 +95,13 @@ func (r *Request) Duration(name string) (time.Duration, error) {
 
 // Body returns the request's body, within the route's Limit.
 func (r *Request) Body() ([]byte, error) {
-	if r.body != nil || r.HTTP.ContentLength == 0 {
-		return r.body, nil
+	if r.body == nil && r.bodyErr == nil && r.HTTP.ContentLength != 0 {
+		r.body, r.bodyErr = r.readBody()
 	}
+	return r.body, r.bodyErr
+}
+
+func (r *Request) readBody() ([]byte, error) {
 	limit := r.Route.Limit.orDefault()
 	if r.HTTP.ContentLength > int64(limit.Bytes) {
 		if !strings.EqualFold(r.HTTP.Header.Get("Expect"), "100-continue") {
@@ -110,8 +117,7 @@ func (r *Request) Body() ([]byte, error) {
 		r.drain()
 		return nil, limit.exceeded()
 	}
-	r.body = body.Bytes()
-	return r.body, nil
+	return body.Bytes(), nil
 }
 
 const (

@@ -31,6 +31,9 @@ type Route struct {
 	Read func(*Request) (ops.Read[[]byte], error)
 	// ContentType gives the type of a Read's answer, if it may be other than JSON.
 	ContentType func(*Request) string
+	// OnlyReads, on a ByConsistency route that is not a GET, reports whether a
+	// request changes nothing, so that ?stale and ?consistent apply to it.
+	OnlyReads func(*Request) bool
 
 	// Limit bounds the request's body. The zero Limit is model.MaxRequestBody.
 	Limit Limit

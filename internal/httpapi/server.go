@@ -88,7 +88,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, httpRequest *http.Request) {
 		r.fail(err)
 	}
 	for _, observe := range s.options.Observers {
-		observe(r, Result{Status: cmp.Or(r.status, http.StatusOK), Err: err, Took: time.Since(began), Relayed: r.relayed})
+		observe(r, Result{Status: cmp.Or(r.status, http.StatusOK), Err: cmp.Or(err, r.failure), Took: time.Since(began), Relayed: r.relayed})
 	}
 }
 
@@ -150,7 +150,7 @@ func (s *Server) admit(r *Request) error {
 			return err
 		}
 	}
-	if r.Route.Method == http.MethodGet {
+	if r.reads = r.Route.Method == http.MethodGet || r.Route.OnlyReads != nil && r.Route.OnlyReads(r); r.reads {
 		if err := r.parseReadOptions(); err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package model
 import (
 	"encoding/binary"
 	"regexp"
+	"slices"
 
 	"github.com/google/uuid"
 )
@@ -18,6 +19,8 @@ type Event struct {
 	TagFilter     string
 	Version       int
 	LTime         uint64 // counts the cluster's events
+	// Nodes is those that the filters matched when the event was fired.
+	Nodes []string `cbor:"Nodes,omitempty" json:"-"`
 }
 
 // Validate checks an event that is about to be fired.
@@ -41,33 +44,26 @@ func (e *Event) Validate() error {
 	return nil
 }
 
-// Reaches reports whether the event is meant for a node that runs services.
-func (e *Event) Reaches(node string, services []*Service) bool {
-	matches := func(filter, text string) bool {
-		ok, _ := regexp.MatchString(filter, text)
-		return ok
+// Filtered reports whether the event is meant for some nodes only.
+func (e *Event) Filtered() bool { return e.NodeFilter != "" || e.ServiceFilter != "" }
+
+// Audience returns the test of whether a valid event is meant for a node that runs services.
+func (e *Event) Audience() func(node string, services []*Service) bool {
+	matcher := func(filter string) func(string) bool {
+		expression, err := regexp.Compile(filter)
+		return func(text string) bool { return err == nil && expression.MatchString(text) }
 	}
-	if e.NodeFilter != "" && !matches(e.NodeFilter, node) {
-		return false
+	isNode, isService, isTag := matcher(e.NodeFilter), matcher(e.ServiceFilter), matcher(e.TagFilter)
+	wanted := func(s *Service) bool {
+		return isService(s.Service) && (e.TagFilter == "" || slices.ContainsFunc(s.Tags, isTag))
 	}
-	if e.ServiceFilter == "" {
-		return true
+	return func(node string, services []*Service) bool {
+		return isNode(node) && (e.ServiceFilter == "" || slices.ContainsFunc(services, wanted))
 	}
-	for _, s := range services {
-		if !matches(e.ServiceFilter, s.Service) {
-			continue
-		}
-		if e.TagFilter == "" {
-			return true
-		}
-		for _, tag := range s.Tags {
-			if matches(e.TagFilter, tag) {
-				return true
-			}
-		}
-	}
-	return false
 }
+
+// Reaches reports whether a fired event is for a node.
+func (e *Event) Reaches(node string) bool { return !e.Filtered() || slices.Contains(e.Nodes, node) }
 
 // Index returns the index that Consul's client derives from the event's ID.
 func (e *Event) Index() uint64 {

@@ -1,6 +1,8 @@
 package model
 
 import (
+	"maps"
+	"reflect"
 	"regexp"
 	"strings"
 
@@ -34,6 +36,12 @@ func (n *Node) Validate() error {
 		return err
 	}
 	return ValidateMeta("NodeMeta", n.Meta, true)
+}
+
+// SameAs reports whether two nodes differ in nothing but their indexes.
+func (n *Node) SameAs(other *Node) bool {
+	return n.ID == other.ID && n.Node == other.Node && n.Address == other.Address && n.Datacenter == other.Datacenter &&
+		maps.Equal(n.TaggedAddresses, other.TaggedAddresses) && maps.Equal(n.Meta, other.Meta) && reflect.DeepEqual(n.Locality, other.Locality)
 }
 
 // HasMeta reports whether the node's metadata holds every pair in want.

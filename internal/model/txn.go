@@ -95,6 +95,7 @@ type TxnResult struct {
 type TxnFailure struct {
 	OpIndex int
 	What    string
+	Cause   error `json:"-"` // set for a denial
 }
 
 // TxnError lists the failures of a transaction that was rolled back. It is never empty.
@@ -103,3 +104,6 @@ type TxnError []TxnFailure
 func (e TxnError) Error() string {
 	return fmt.Sprintf("transaction rolled back: operation %d: %s", e[0].OpIndex, e[0].What)
 }
+
+// Unwrap returns the first failure's cause, if it has one.
+func (e TxnError) Unwrap() error { return e[0].Cause }

@@ -2,8 +2,6 @@ package state
 
 import (
 	"cmp"
-	"maps"
-	"reflect"
 
 	"github.com/legate-mesh/legate/internal/model"
 )
@@ -68,7 +66,7 @@ func (tx *txn) putNode(n *model.Node) error {
 	var previous model.Indexes
 	if old != nil {
 		n.ID, previous = cmp.Or(n.ID, old.ID), old.Indexes
-		if sameNode(old, n) {
+		if old.SameAs(n) {
 			return nil
 		}
 		alive := tx.Check(n.Node, model.NodeAliveCheck)
@@ -91,11 +89,6 @@ func (tx *txn) putNode(n *model.Node) error {
 		return tx.refreshChecks(tx.NodeChecks(n.Node))
 	}
 	return nil
-}
-
-func sameNode(a, b *model.Node) bool {
-	return a.ID == b.ID && a.Node == b.Node && a.Address == b.Address && a.Datacenter == b.Datacenter &&
-		maps.Equal(a.TaggedAddresses, b.TaggedAddresses) && maps.Equal(a.Meta, b.Meta) && reflect.DeepEqual(a.Locality, b.Locality)
 }
 
 func (tx *txn) removeNode(name string) {

@@ -40,6 +40,14 @@ func (c *FireEvent) apply(tx *txn) error {
 			tx.events.remove(tx, key(events[0].LTime))
 		}
 	}
+	if c.Event.Filtered() {
+		meantFor := c.Event.Audience()
+		for _, n := range tx.Nodes() {
+			if meantFor(n.Node, tx.NodeServices(n.Node)) {
+				c.Event.Nodes = append(c.Event.Nodes, n.Node)
+			}
+		}
+	}
 	tx.events.put(tx, key(c.Event.LTime), c.Event)
 	tx.touch(EventsTopic)
 	return nil

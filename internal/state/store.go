@@ -54,6 +54,7 @@ func (s *Store) Apply(entries []Entry) []Outcome {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.signals[AnyTopic].fire()
 	for _, topic := range touched {
 		s.signals[topic].fire()
 		if topic.Kind == kindFamily {

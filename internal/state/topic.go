@@ -107,8 +107,13 @@ func (tx *txn) copyMark(from *View, topic Topic) {
 	tx.marks.put(tx, topic.key(), from.Index(topic))
 }
 
+// AnyTopic covers the whole state, for a read that no one topic does. Every
+// command wakes its subscribers.
+var AnyTopic = Topic{Kind: "any"}
+
 func markArea() area {
 	return area{
+		topics:   map[Kind]topicRule{AnyTopic.Kind: {index: func(v *View, _ string) uint64 { return v.applied }}},
 		commands: []Command{new(Reap)},
 		sections: []section{newSection("marks", func(v *View) *table[uint64] { return &v.marks }, nil)},
 	}
