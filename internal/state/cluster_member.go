@@ -139,7 +139,7 @@ func (v *View) Published(m *model.Member) bool {
 
 // PublishedExactly reports, beyond Published, that nobody has changed m's node.
 func (v *View) PublishedExactly(m *model.Member) bool {
-	return v.Published(m) && sameNode(v.Node(m.Name()), &m.Profile.Node)
+	return v.Published(m) && v.Node(m.Name()).SameAs(&m.Profile.Node)
 }
 
 func aliveCheck(m *model.Member) *model.Check {
