@@ -52,12 +52,14 @@ func Of(view *state.View, term uint64) Snapshot {
 }
 
 // Write streams the archive to w.
-func (s Snapshot) Write(w io.Writer) error {
+func (s Snapshot) Write(w io.Writer) error { return write(w, s.Meta, s.View.Write) }
+
+func write(w io.Writer, meta Meta, writeState func(io.Writer) error) error {
 	if _, err := fmt.Fprintf(w, "%s%d\n", magic, FormatVersion); err != nil {
 		return err
 	}
 	blocks := newBlockWriter(w)
-	if err := json.NewEncoder(blocks).Encode(s.Meta); err != nil {
+	if err := json.NewEncoder(blocks).Encode(meta); err != nil {
 		return err
 	}
 	packer, err := zstd.NewWriter(blocks, zstd.WithEncoderLevel(zstd.SpeedFastest),
@@ -65,7 +67,7 @@ func (s Snapshot) Write(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(s.View.Write(packer), packer.Close()); err != nil {
+	if err := errors.Join(writeState(packer), packer.Close()); err != nil {
 		return err
 	}
 	return blocks.Close()
@@ -89,9 +91,15 @@ func Read(r io.Reader) (Snapshot, error) {
 	return Snapshot{meta, view}, nil
 }
 
-// Verify checks that an archive is whole, without decoding the state in it.
-func Verify(r io.Reader) (Meta, error) {
-	return read(r, func(io.Reader) error { return nil })
+// Copy streams an archive from r to w, and fails unless it is whole. It does
+// not decode the state, so it takes little memory and suits any version's.
+func Copy(w io.Writer, r io.Reader) (Meta, error) {
+	buffered := bufio.NewWriter(w)
+	meta, err := read(io.TeeReader(r, buffered), func(io.Reader) error { return nil })
+	if writeErr := buffered.Flush(); writeErr != nil { // it recalls an earlier failure too
+		return Meta{}, writeErr
+	}
+	return meta, err
 }
 
 func read(r io.Reader, readState func(packed io.Reader) error) (Meta, error) {
