@@ -112,8 +112,8 @@ func (p *Pilot) steer(ctx context.Context, failedBefore map[step]bool) (failed m
 		switch err := p.take(ctx, next); {
 		case err == nil:
 			p.log.Info(string(next.action), "server", next.id)
-		case model.IsPassing(err):
-			return failedBefore, true
+		case model.IsPassing(err): // the next look tries again
+			failed[next] = failedBefore[next]
 		default:
 			if failed[next] = true; !failedBefore[next] {
 				p.log.Warn("autopilot cannot change the servers yet", "server", next.id, "error", err)

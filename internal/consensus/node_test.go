@@ -273,3 +273,24 @@ func BenchmarkApply(b *testing.B) {
 		}
 	})
 }
+
+func TestALogThatCouldNotStartASegmentRecoversByItself(t *testing.T) {
+	t.Parallel()
+	c, s := startAlone(t, Compaction{})
+	// A directory in its place makes saving the list of segments fail.
+	list := filepath.Join(s.path, segmentsFile)
+	check(t, errors.Join(os.Rename(list, list+".aside"), os.Mkdir(list, 0o700)))
+	large := strings.Repeat("x", s.storage.disk.segmentSize())
+	c.put("seals", large)
+	if _, err := s.Apply(t.Context(), setKey("refused", "v")); err == nil {
+		t.Fatal("a write was taken with no segment to hold it")
+	}
+	check(t, errors.Join(os.Remove(list), os.Rename(list+".aside", list)))
+	c.put("after", "fine")
+	s.stop()
+	s.start()
+	c.settle()
+	s.wantValue("seals", large)
+	s.wantValue("refused", "")
+	s.wantValue("after", "fine")
+}

@@ -248,3 +248,24 @@ func TestARemovalThatWouldLoseTheMajorityIsRefused(t *testing.T) {
 	check(t, c.onLeader(func(s *server) error { return s.RemovePeer(t.Context(), dead.id) }))
 	c.settle()
 }
+
+func TestALeaderWithAFullDiskHandsOver(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3, Compaction{})
+	full := c.leader()
+	disk := full.storage.disk
+	disk.mu.Lock()
+	disk.free, disk.readAt = 0, time.Now().Add(time.Hour)
+	disk.mu.Unlock()
+	eventually(t, "a write", func() bool {
+		_, err := c.leader().Apply(t.Context(), setKey("k", "v"))
+		return err == nil
+	})
+	full.wantValue("k", "")
+
+	disk.mu.Lock()
+	disk.readAt = time.Time{}
+	disk.mu.Unlock()
+	c.settle()
+	full.wantValue("k", "v")
+}
