@@ -7,11 +7,13 @@ import (
 	"github.com/legate-mesh/legate/internal/listen"
 	"github.com/legate-mesh/legate/internal/telemetry"
 	"github.com/legate-mesh/legate/internal/tlsconf"
+	"github.com/legate-mesh/legate/internal/watcher"
 )
 
 type listenerParts struct {
 	tls                           *tlsconf.Set
 	httpListeners, httpsListeners listen.Listeners
+	watches                       *watcher.Set
 }
 
 func (w *wiring) wireListeners(ctx context.Context) (err error) {
@@ -36,5 +38,6 @@ func (w *wiring) serveListeners(context.Context) error {
 		Handler: w.handler, HTTP: w.httpListeners, HTTPS: w.httpsListeners, TLS: w.tls.HTTPS.Server("h2", "http/1.1"),
 		Settings: w.Config.HTTP, Limits: w.Config.Limits, Logger: telemetry.Named(w.Logger, "http"),
 	}.Serve)
+	w.run("watches", w.watches.Run) // after the API, so that they stop before it does
 	return nil
 }

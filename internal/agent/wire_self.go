@@ -1,5 +1,67 @@
 package agent
 
-import "context"
+import (
+	"context"
+	"strconv"
+	"sync/atomic"
 
-func (w *wiring) wireSelf(context.Context) error { return nil }
+	"github.com/legate-mesh/legate/internal/config"
+	"github.com/legate-mesh/legate/internal/httpapi"
+	"github.com/legate-mesh/legate/internal/listen"
+	"github.com/legate-mesh/legate/internal/telemetry"
+	"github.com/legate-mesh/legate/internal/watcher"
+)
+
+func (w *wiring) wireSelf(context.Context) error {
+	var inForce atomic.Pointer[config.Config]
+	inForce.Store(w.Config)
+	w.onReload(func(next *config.Config) error {
+		inForce.Store(inForce.Load().Reloaded(next))
+		return nil
+	})
+	w.addRoutes(httpapi.SelfRoutes(httpapi.Self{
+		Config: inForce.Load, NodeID: w.nodeID, AddStats: w.addStats, Reload: w.ReloadFiles,
+	}))
+	w.addRoutes(httpapi.ProfileRoutes(w.Config))
+	w.wireTelemetry()
+	return w.wireWatches()
+}
+
+func (w *wiring) addStats(stats httpapi.Stats) {
+	position, _ := w.relay.Position()
+	if !w.Config.Server {
+		stats["consul"]["known_servers"] = "0"
+		if position.Next != "" {
+			stats["consul"]["known_servers"] = "1"
+		}
+		return
+	}
+	stats["consul"]["leader"] = strconv.FormatBool(position.Leading())
+	stats["raft"] = w.raft.Stats()
+}
+
+func (w *wiring) wireTelemetry() {
+	telemetry.TrackRuntime()
+	metrics := telemetry.NewReporter(w.Config.Telemetry.ReportOptions(), telemetry.Named(w.Logger, "metrics"))
+	w.run("metrics", metrics.Run)
+	w.onReload(func(next *config.Config) error {
+		metrics.SetFilter(next.Telemetry.ReportOptions().Filter)
+		return nil
+	})
+	w.addRoutes(httpapi.TelemetryRoutes(w.Config.NodeName, w.Logs, metrics, w.tokens))
+	w.observers = append(w.observers, httpapi.Observe(telemetry.Named(w.Logger, "http")))
+}
+
+func (w *wiring) wireWatches() (err error) {
+	pipe := listen.NewPipe()
+	w.httpListeners = append(w.httpListeners, pipe)
+	if w.watches, err = watcher.NewSet(pipe.DialContext, telemetry.Named(w.Logger, "watch")); err != nil {
+		return err
+	}
+	w.watches.Replace(w.Config.Watches)
+	w.onReload(func(next *config.Config) error {
+		w.watches.Replace(next.Watches)
+		return nil
+	})
+	return nil
+}

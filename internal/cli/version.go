@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"runtime"
-	"runtime/debug"
 
 	"github.com/legate-mesh/legate/internal/model"
 )
@@ -46,16 +45,9 @@ func versionCommands() []Command {
 }
 
 func buildVersion() versionReport {
-	report := versionReport{Version: model.ConsulVersion, LegateVersion: model.Version, GoVersion: runtime.Version()}
-	if info, ok := debug.ReadBuildInfo(); ok {
-		for _, setting := range info.Settings {
-			switch setting.Key {
-			case "vcs.revision":
-				report.Revision = setting.Value[:min(8, len(setting.Value))]
-			case "vcs.time":
-				report.BuildDate = setting.Value
-			}
-		}
+	build := model.ThisBuild()
+	return versionReport{
+		Version: model.ConsulVersion, Revision: build.Revision, BuildDate: build.Date,
+		LegateVersion: model.Version, GoVersion: runtime.Version(),
 	}
-	return report
 }

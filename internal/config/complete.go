@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/legate-mesh/legate/internal/document"
-	"github.com/legate-mesh/legate/internal/telemetry"
 )
 
 // complete fills in the settings that depend on others or on the machine, and
@@ -135,22 +133,4 @@ func (l *loader) completeOutputs() {
 		}
 		l.Audit.Sinks[name] = sink
 	}
-}
-
-// Level returns log_level.
-func (l Log) Level() slog.Level {
-	level, _ := telemetry.ParseLevel(l.LogLevel) // Load has refused any other name
-	return level
-}
-
-// LogOptions returns the settings of the agent's log.
-func (l Log) LogOptions() telemetry.LogOptions {
-	options := telemetry.LogOptions{
-		Name: "agent", Level: l.Level(), JSON: l.LogJSON,
-		File: telemetry.RotateOptions{Path: l.LogFile, MaxBytes: l.LogRotateBytes, MaxAge: l.LogRotateDuration, MaxFiles: l.LogRotateMaxFiles},
-	}
-	if l.EnableSyslog {
-		options.SyslogFacility = l.SyslogFacility
-	}
-	return options
 }

@@ -5,30 +5,30 @@ import (
 	"slices"
 )
 
+// Reloaded returns c with the settings of next that a running agent takes on.
+func (c *Config) Reloaded(next *Config) *Config {
+	merged := *c
+	merged.Services, merged.Checks, merged.Watches = next.Services, next.Checks, next.Watches
+	merged.LogLevel = next.LogLevel
+	merged.TLS = next.TLS
+	merged.ACL.Tokens = next.ACL.Tokens
+	merged.Telemetry.FilterDefault, merged.Telemetry.PrefixFilter = next.Telemetry.FilterDefault, next.Telemetry.PrefixFilter
+	merged.JoinToken = next.JoinToken // it is spent, and may be removed
+	return &merged
+}
+
 // NeedsRestart returns the top-level keys that differ in next, but that a
 // running agent cannot take on.
 func (c *Config) NeedsRestart(next *Config) []string {
-	before, after := c.fixedPart(), next.fixedPart()
+	inForce, wanted := reflect.ValueOf(*c.Reloaded(next)), reflect.ValueOf(*next)
 	var keys []string
-	for _, field := range reflect.VisibleFields(before.Type()) {
+	for _, field := range reflect.VisibleFields(inForce.Type()) {
 		key := field.Tag.Get("key")
-		if key != "" && key != "-" && !reflect.DeepEqual(before.FieldByIndex(field.Index).Interface(), after.FieldByIndex(field.Index).Interface()) {
+		if key != "" && key != "-" && !reflect.DeepEqual(inForce.FieldByIndex(field.Index).Interface(), wanted.FieldByIndex(field.Index).Interface()) {
 			keys = append(keys, key)
 		}
 	}
 	return keys
-}
-
-// fixedPart returns a copy without the settings that a reload applies.
-// Services, checks and watches have no key of their own, so they never count.
-func (c *Config) fixedPart() reflect.Value {
-	fixed := *c
-	fixed.LogLevel = ""
-	fixed.TLS = TLS{}
-	fixed.ACL.Tokens = Tokens{}
-	fixed.Telemetry.PrefixFilter = nil
-	fixed.JoinToken = "" // it is spent, and may be removed
-	return reflect.ValueOf(fixed)
 }
 
 // TLSFiles returns the certificate files and directories that the agent reads.

@@ -70,6 +70,14 @@ func (f *Family[M]) each(visit func(values []string, metric *M)) {
 	}
 }
 
+func (f *Family[M]) labelMap(values []string) map[string]string {
+	labels := make(map[string]string, len(values))
+	for i, value := range values {
+		labels[f.labels[i]] = value
+	}
+	return labels
+}
+
 // declared holds every metric of the program. Like the runtime's own figures,
 // metrics belong to the process.
 var declared struct {

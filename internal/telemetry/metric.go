@@ -90,7 +90,7 @@ type Timer struct {
 	mu      sync.Mutex
 	buckets [len(timerBuckets) + 1]uint64 // the last is for what exceeds every bound
 	sum     float64
-	recent  summary // since takeRecent
+	recent  summary // of the running interval
 }
 
 // Since records the time since start: defer timer.Since(time.Now()).
@@ -105,6 +105,29 @@ func (t *Timer) Observe(d time.Duration) {
 	t.buckets[bucket]++
 	t.sum += ms
 	t.recent.add(ms)
+}
+
+// readRecent returns the running interval's samples. With reset it starts the next.
+func (t *Timer) readRecent(reset bool) summary {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	recent := t.recent
+	if reset {
+		t.recent = summary{}
+	}
+	return recent
+}
+
+// histogram returns every sample so far: how many, their sum, and how many were within each bound.
+func (t *Timer) histogram() (count uint64, sum float64, atMost map[float64]uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	atMost = make(map[float64]uint64, len(timerBuckets))
+	for i, bound := range timerBuckets {
+		count += t.buckets[i]
+		atMost[bound] = count
+	}
+	return count + t.buckets[len(timerBuckets)], t.sum, atMost
 }
 
 // summary describes a set of samples.

@@ -1,10 +1,12 @@
 package telemetry
 
 import (
+	"context"
 	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // monitorBacklog is how many lines a slow monitor may fall behind before it loses some.
@@ -27,11 +29,22 @@ func (l *Logs) Monitor(level slog.Level, json bool) *Monitor {
 	return m
 }
 
-// Lines delivers whole lines, which the receiver must not change. It is never closed.
-func (m *Monitor) Lines() <-chan []byte { return m.lines }
-
-// Dropped returns how many lines were lost because the receiver was too slow.
-func (m *Monitor) Dropped() uint64 { return m.dropped.Load() }
+// Next waits for a line, which the caller must not change. Once a slow caller
+// has caught up, it gets a warning that says how many lines it lost.
+func (m *Monitor) Next(ctx context.Context) ([]byte, error) {
+	if len(m.lines) == 0 {
+		if lost := m.dropped.Swap(0); lost > 0 {
+			warning := entry{time: time.Now(), level: slog.LevelWarn, message: "this monitor fell behind", attrs: []slog.Attr{slog.Uint64("lost_lines", lost)}}
+			return warning.line(m.json), nil
+		}
+	}
+	select {
+	case line := <-m.lines:
+		return line, ctx.Err()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
 
 // Close stops following the log.
 func (m *Monitor) Close() {
