@@ -21,6 +21,13 @@ func (w *wiring) wireCA(context.Context) error {
 	}
 	w.leaves = ca.NewLeaves(w.source, w.tokens, w.relay, w.calls)
 	w.addRoutes(httpapi.CARoutes(keeper, w.leaves))
-	w.observers = append(w.observers, httpapi.LogMeshOff(telemetry.Named(w.Logger, "connect")))
+	log := telemetry.Named(w.Logger, "connect")
+	w.observers = append(w.observers, httpapi.LogMeshOff(log))
+	if leaves, settings, install := w.leaves, w.Config.AutoEncrypt, w.tls.SetIssued; settings.TLS {
+		w.run("auto_encrypt", func(ctx context.Context) error {
+			leaves.KeepAgentCertificate(ctx, settings, install, log)
+			return nil
+		})
+	}
 	return nil
 }

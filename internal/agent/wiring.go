@@ -20,6 +20,7 @@ import (
 func (w *wiring) steps() []func(context.Context) error {
 	return []func(context.Context) error{
 		w.wireListeners, // first, so that a busy port stops the start before the disk is touched
+		w.listenDNS,
 		w.wireDataDir,
 		w.wireOwnTokens,
 		w.wireNetwork,
@@ -51,6 +52,7 @@ type wiring struct {
 	memberParts
 	aclParts
 	caParts
+	dnsParts
 	localParts
 
 	dir    *datadir.Dir

@@ -13,6 +13,7 @@ import (
 	"unicode"
 
 	"github.com/legate-mesh/legate/internal/model"
+	"github.com/legate-mesh/legate/internal/pki"
 	"github.com/legate-mesh/legate/internal/telemetry"
 )
 
@@ -135,7 +136,7 @@ func (l *loader) validateCluster() {
 func (l *loader) validateAccess() {
 	l.oneOf("acl.default_policy", l.ACL.DefaultPolicy, "allow", "deny")
 	l.oneOf("acl.down_policy", l.ACL.DownPolicy, "allow", "deny", "extend-cache", "async-cache")
-	l.check("connect.ca_config", l.Connect.CA.Validate())
+	l.check("connect.ca_config", pki.CheckChange(l.Connect.CA))
 	if l.DefaultIntentionPolicy != "" {
 		l.oneOf("default_intention_policy", l.DefaultIntentionPolicy, "allow", "deny")
 	}

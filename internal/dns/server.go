@@ -47,9 +47,8 @@ type Server struct {
 }
 
 // Listen binds the configured addresses. The caller must Run or Close the server.
-func Listen(c *config.Config, directory Directory, logger *slog.Logger) (*Server, error) {
+func Listen(c *config.Config, logger *slog.Logger) (*Server, error) {
 	s := &Server{
-		pools:   pools{directory: directory},
 		logger:  logger,
 		reports: rate.Sometimes{Interval: time.Minute},
 		waiting: make(chan struct{}, maxWaiting),
@@ -89,8 +88,9 @@ func (s *Server) bind(address netip.AddrPort) error {
 // Reload applies new domains, recursors and dns_config. The addresses stay.
 func (s *Server) Reload(c *config.Config) { s.settings.Store(newSettings(c)) }
 
-// Run serves until ctx ends, and returns once every query has.
-func (s *Server) Run(ctx context.Context) {
+// Run answers from directory until ctx ends, and returns once every query has.
+func (s *Server) Run(ctx context.Context, directory Directory) {
+	s.pools.directory = directory
 	for _, conn := range s.udp {
 		s.running.Go(func() { s.serveUDP(ctx, conn) })
 	}

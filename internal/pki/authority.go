@@ -29,11 +29,8 @@ type Authority struct {
 // when the change asks for another key, kind of key or certificate.
 func (a Authority) Configure(change model.CAChange, now time.Time) (Authority, error) {
 	change.Normalize()
-	if err := change.Validate(); err != nil {
+	if err := CheckChange(change); err != nil {
 		return a, err
-	}
-	if err := keySpec(change.CASettings).Validate(); err != nil {
-		return a, model.Invalid("PrivateKeyType and PrivateKeyBits: %w", err)
 	}
 	a.Public.TrustDomain = cmp.Or(a.Public.TrustDomain, TrustDomain(cmp.Or(change.ClusterID, model.NewID())))
 	if change.ClusterID != "" && TrustDomain(change.ClusterID) != a.Public.TrustDomain {
@@ -58,6 +55,23 @@ func (a Authority) Configure(change model.CAChange, now time.Time) (Authority, e
 	}
 	a.Private.LongestLeafTTL = max(a.Private.LongestLeafTTL, change.LeafCertTTL)
 	return a, nil
+}
+
+// CheckChange finds what is wrong with a normalized change whatever the time and the present root.
+func CheckChange(change model.CAChange) error {
+	if err := change.Validate(); err != nil {
+		return err
+	}
+	if err := keySpec(change.CASettings).Validate(); err != nil {
+		return model.Invalid("PrivateKeyType and PrivateKeyBits: %w", err)
+	}
+	if _, err := ParseKey(change.PrivateKey); change.PrivateKey != "" && err != nil {
+		return model.Invalid("PrivateKey: %w", err)
+	}
+	if _, err := ParseCert(change.RootCert); change.RootCert != "" && err != nil {
+		return model.Invalid("RootCert: %w", err)
+	}
+	return nil
 }
 
 func keySpec(s model.CASettings) KeySpec { return KeySpec{s.PrivateKeyType, s.PrivateKeyBits} }

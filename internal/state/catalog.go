@@ -15,6 +15,7 @@ type catalogTables struct {
 	services table[*model.Service] // node, service ID
 	checks   table[*model.Check]   // node, check ID
 
+	nodesBySuffix   table[bool]         // a dotted suffix of a node's name, node
 	nodesByID       table[string]       // node ID → node
 	servicesByName  table[placement]    // service name, node, service ID
 	servicesByMesh  table[placement]    // mesh name, node, service ID
@@ -79,6 +80,7 @@ func catalogArea() area {
 		sections: []section{
 			newSection("nodes", func(v *View) *table[*model.Node] { return &v.nodes },
 				func(tx *txn, _ string, n *model.Node) error { tx.indexNode(n); return nil }),
+			newSection("node-suffixes", func(v *View) *table[bool] { return &v.nodesBySuffix }, nil),
 			newSection("services", func(v *View) *table[*model.Service] { return &v.services },
 				func(tx *txn, key string, s *model.Service) error {
 					node, _, _ := strings.Cut(key, "\x00")
@@ -93,7 +95,7 @@ func catalogArea() area {
 		},
 		topics: map[Kind]topicRule{
 			kindNode: {
-				exists:  func(v *View, node string) bool { return v.nodes.get(node) != nil },
+				exists:  func(v *View, node string) bool { return v.nodes.get(node) != nil || v.HasNodesBelow(node) },
 				extract: extractNode,
 				redact:  redactCatalog,
 			},
@@ -120,6 +122,7 @@ func catalogArea() area {
 }
 
 func extractNode(from *View, to *txn, node string) {
+	to.copyNodesBelow(from, node)
 	if n := from.Node(node); n != nil {
 		to.copyInstances([]model.Instance{{Node: n, Checks: from.NodeChecks(node)}})
 		for _, s := range from.NodeServices(node) {
@@ -132,6 +135,9 @@ func extractNode(from *View, to *txn, node string) {
 func redactCatalog(tx *txn, _ string, rights *acl.Authorizer) error {
 	whole := tx.View
 	tx.catalogTables = catalogTables{}
+	if rights.Allows(acl.Node.ReadAll()) {
+		tx.nodesBySuffix = whole.nodesBySuffix
+	}
 	for _, n := range whole.Nodes() {
 		if !rights.Allows(acl.Node.Read(n.Node)) {
 			continue

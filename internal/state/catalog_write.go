@@ -218,6 +218,7 @@ func missingNode(name string) error {
 func (tx *txn) touchNode(n *model.Node) {
 	tx.touch(NodesTopic, CatalogTopic, ChecksTopic, NodeTopic(n.Node)) // checks are listed by node metadata too
 	tx.touchDrift(n.Node)
+	tx.trackSuffixes(n.Node)
 	tx.touchAddress(n.Address)
 	for _, s := range tx.NodeServices(n.Node) {
 		tx.touchInstance(s)

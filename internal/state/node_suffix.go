@@ -27,21 +27,19 @@ func suffixes(node string) iter.Seq[string] {
 	}
 }
 
-func (tx *txn) indexSuffixes(node string) {
+// trackSuffixes runs after a node was written or removed.
+func (tx *txn) trackSuffixes(name string) {
+	node := fold(name)
 	for suffix := range suffixes(node) {
-		tx.nodesBySuffix.put(tx, compound(suffix, node), true)
-	}
-}
-
-func (tx *txn) unindexSuffixes(node string) {
-	for suffix := range suffixes(node) {
-		tx.nodesBySuffix.remove(tx, compound(suffix, node))
-	}
-}
-
-func (tx *txn) touchSuffixes(node string) {
-	for suffix := range suffixes(node) {
-		tx.touch(NodeTopic(suffix))
+		before := tx.HasNodesBelow(suffix)
+		if tx.Node(node) != nil {
+			tx.nodesBySuffix.put(tx, compound(suffix, node), true)
+		} else {
+			tx.nodesBySuffix.remove(tx, compound(suffix, node))
+		}
+		if before != tx.HasNodesBelow(suffix) {
+			tx.touch(NodeTopic(suffix))
+		}
 	}
 }
 

@@ -11,8 +11,12 @@ type queryTables struct {
 	queriesBySession table[*model.PreparedQuery] // session, ID
 }
 
-// QueriesTopic covers every prepared query. A replica gets them without their tokens.
-var QueriesTopic = Topic{Kind: "queries"}
+var (
+	// QueryDefinitionsTopic covers every prepared query. It stays on the servers.
+	QueryDefinitionsTopic = Topic{Kind: "query-definitions"}
+	// QueriesTopic covers the same, and a replica may hold it: without the queries' tokens.
+	QueriesTopic = Topic{Kind: "queries"}
+)
 
 func queryArea() area {
 	return area{
@@ -88,7 +92,7 @@ func (c *SetQuery) apply(tx *txn) error {
 	}
 	q.Indexes = tx.stamp(previous)
 	tx.putQuery(q)
-	tx.touch(QueriesTopic)
+	tx.touch(QueriesTopic, QueryDefinitionsTopic)
 	return nil
 }
 
@@ -138,7 +142,7 @@ func (tx *txn) removeQuery(q *model.PreparedQuery) {
 		tx.queriesByName.remove(tx, fold(q.Name))
 	}
 	tx.queriesBySession.remove(tx, compound(q.Session, q.ID))
-	tx.touch(QueriesTopic)
+	tx.touch(QueriesTopic, QueryDefinitionsTopic)
 }
 
 // removeSessionQueries deletes the prepared queries tied to a session that has ended.

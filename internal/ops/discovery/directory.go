@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"time"
 
 	"github.com/legate-mesh/legate/internal/acl"
 	"github.com/legate-mesh/legate/internal/model"
@@ -18,13 +17,12 @@ import (
 // Directory answers lookups for one of the agent's own tokens, from the state
 // that the agent holds where it can.
 type Directory struct {
-	Source state.Source
-	Tokens ops.Tokens
-	Calls  *relay.Calls
-	Node   string
-	Token  func() string
-	// TooStale reports whether the leader must answer in this agent's place.
-	TooStale func() bool
+	Source    state.Source
+	Tokens    ops.Tokens
+	Calls     *relay.Calls
+	Node      string
+	Token     func() string
+	Freshness *Freshness
 }
 
 type leaderLookup struct {
@@ -48,7 +46,7 @@ func (d *Directory) HandleLookups() {
 // ended it does not wait, and fails unless the agent holds the answer.
 func (d *Directory) Find(ctx context.Context, l Lookup, known Revision) (Found, error) {
 	token := d.Token()
-	if !d.TooStale() {
+	if d.Freshness.suffices() {
 		found, err := d.findHere(ctx, ops.Caller{Token: token, Node: d.Node}, l, known)
 		if !errors.Is(err, errNotHeld) {
 			return found, err
@@ -158,22 +156,4 @@ func (d *Directory) runQuery(ctx context.Context, caller ops.Caller, l Lookup) (
 		found.TTL = &ttl
 	}
 	return found, err
-}
-
-// Staleness returns a Directory.TooStale for dns_config's allow_stale and max_stale.
-// lastContact says how long ago this agent last heard from the leader.
-func Staleness(way *relay.Relay, lastContact func() time.Duration, limits func() (allowed bool, most time.Duration)) func() bool {
-	return func() bool {
-		allowed, most := limits()
-		position, _ := way.Position()
-		switch {
-		case position.Leading():
-			return false
-		case !allowed:
-			return true
-		case position.Server:
-			return most > 0 && lastContact() > most
-		}
-		return most > 0 && !position.KnownLeader() && !position.Lost.IsZero() && time.Since(position.Lost) > most
-	}
 }
