@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/hashicorp/consul/api"
@@ -48,12 +47,16 @@ func setUpGetCAConfig(f *Flags) Action {
 	})
 }
 
+func forceRotationFlag(f *Flags) *bool {
+	return f.Bool("force-without-cross-signing", false, "Rotate even if the old root cannot vouch for the new one. Connections may then fail for a moment.")
+}
+
 func setUpSetCAConfig(f *Flags) Action {
 	path := f.String("config-file", "", "The JSON `file` that holds the configuration, or - for standard input.")
-	force := f.Bool("force-without-cross-signing", false, "Rotate even if the old root cannot vouch for the new one. Connections may then fail for a moment.")
+	force := forceRotationFlag(f)
 	return f.Cluster().Run(func(ctx context.Context, c *Console, client *api.Client, _ []string) error {
 		if *path == "" {
-			return errors.New("the -config-file flag is required")
+			return Usagef("the -config-file flag is required")
 		}
 		data, err := c.File(*path)
 		if err != nil {
@@ -73,7 +76,7 @@ func setUpSetCAConfig(f *Flags) Action {
 }
 
 func setUpRotateCA(f *Flags) Action {
-	force := f.Bool("force-without-cross-signing", false, "Rotate even if the old root cannot vouch for the new one. Connections may then fail for a moment.")
+	force := forceRotationFlag(f)
 	return f.Cluster().Run(func(ctx context.Context, c *Console, client *api.Client, _ []string) error {
 		ca, read := client.Connect(), new(api.QueryOptions).WithContext(ctx)
 		config, _, err := ca.CAGetConfig(read)

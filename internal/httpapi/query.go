@@ -118,6 +118,6 @@ func clientAddress(r *Request) netip.Addr {
 	if ip, err := netip.ParseAddr(strings.TrimSpace(first)); err == nil {
 		return ip.Unmap()
 	}
-	remote, _ := netip.ParseAddrPort(r.HTTP.RemoteAddr)
+	remote, _ := netip.ParseAddrPort(r.Source())
 	return remote.Addr().Unmap()
 }
