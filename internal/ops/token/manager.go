@@ -106,37 +106,16 @@ func (m *Manager) resetIndex() (uint64, error) {
 // Duties returns the leader's part in the ACL system: the built-in objects, with
 // the initial management token if its secret is given, and expiry.
 func Duties(cluster leader.Cluster, initialManagement string) []leader.Duty {
-	const name = "set up ACLs"
-	var floor uint64 // of the state that was last set up
 	setUp := func(ctx context.Context) error {
 		cmd := &state.InitACL{Policies: acl.BuiltInPolicies()}
 		if initialManagement != "" {
 			cmd.Management = managementToken(initialManagement, "Initial Management Token")
 		}
-		outcome, err := cluster.Log.Apply(ctx, cmd)
-		if err == nil {
-			floor = outcome.View.Floor()
-		}
+		_, err := cluster.Log.Apply(ctx, cmd)
 		return err
 	}
-	// A snapshot may come from a cluster with other tokens, or with ACLs off.
-	setUpAfterRestores := func(ctx context.Context) {
-		changes := cluster.Store.Subscribe(state.PoliciesTopic)
-		defer changes.Release()
-		for {
-			view, changed := changes.Current()
-			if view.Floor() != floor && !leader.Persist(ctx, cluster.Logger, name, setUp) {
-				return
-			}
-			select {
-			case <-changed:
-			case <-ctx.Done():
-				return
-			}
-		}
-	}
 	return []leader.Duty{
-		{Name: name, Establish: setUp, Run: setUpAfterRestores},
+		{Name: "set up ACLs", Establish: setUp},
 		cluster.Expiry("expire tokens", state.TokensTopic, (*state.View).NextExpiry, &state.ExpireTokens{}),
 	}
 }

@@ -80,7 +80,7 @@ func TestOnlyACLWriteShowsSecrets(t *testing.T) {
 	}
 }
 
-func TestTheLeaderRemovesExpiredTokensAndSetsUpARestoredState(t *testing.T) {
+func TestTheLeaderRemovesExpiredTokens(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newCluster(t)
 		term, end := context.WithCancel(t.Context())
@@ -104,12 +104,6 @@ func TestTheLeaderRemovesExpiredTokensAndSetsUpARestoredState(t *testing.T) {
 		time.Sleep(time.Minute + time.Second)
 		if view := c.store.View(); view.Token(short.AccessorID) != nil || view.Token(clone.AccessorID) != nil || view.Token(long.AccessorID) == nil {
 			t.Error("after a minute, only the token of an hour should be left")
-		}
-
-		c.store.Replace(c.store.View().Restored(new(state.View), c.store.View().Applied()))
-		synctest.Wait()
-		if view := c.store.View(); len(view.Policies()) != 2 || view.TokenByDigest(digestOf("root")) == nil || view.TokenByDigest(digestOf("")) == nil {
-			t.Error("a state from a cluster with ACLs off did not get the built-in objects")
 		}
 	})
 }

@@ -9,11 +9,14 @@ import (
 	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/ops"
 	"github.com/legate-mesh/legate/internal/state"
+	"github.com/legate-mesh/legate/internal/telemetry"
 	"github.com/legate-mesh/legate/internal/watch"
 )
 
 // cachedTokens bounds the tokens whose rights a server keeps compiled.
 const cachedTokens = 16384
+
+var unknownTokens = telemetry.NewCounter("acl.tokens.unknown", "Requests that reached this server with a token that does not exist.")
 
 // ServerResolver is the ops.Tokens of a server. Every answer comes from the
 // newest state, so a change counts from the moment that it is applied.
@@ -66,7 +69,9 @@ func (r *ServerResolver) resolve(ctx context.Context, digest string) (ops.Grant,
 		if err := r.catchUp(ctx); err != nil {
 			return ops.Grant{}, err
 		}
-		current, _ = r.lookup(r.store.View(), digest)
+		if current, known = r.lookup(r.store.View(), digest); !known {
+			unknownTokens.Inc()
+		}
 	}
 	return current.now()
 }
