@@ -7,8 +7,6 @@ import (
 	"net/http"
 	"net/url"
 	"time"
-
-	"github.com/legate-mesh/legate/internal/relay"
 )
 
 // sourceHeader tells the next hop the address of the program that sent a request.
@@ -72,23 +70,4 @@ func (r *Request) Source() string {
 		return r.HTTP.Header.Get(sourceHeader)
 	}
 	return r.HTTP.RemoteAddr
-}
-
-// NodeCallRoutes returns the route that carries node calls to the leader.
-func NodeCallRoutes(calls *relay.Calls) []Route {
-	return []Route{{
-		Method: http.MethodPost, Path: relay.CallPath, Place: OnLeader, Access: NodeKey,
-		Limit: Limit{Bytes: relay.MaxCallBytes},
-		Serve: func(r *Request) error {
-			body, err := r.Body()
-			if err != nil {
-				return err
-			}
-			if body, err = calls.Serve(r.Context(), r.Rest, r.Origin, body); err != nil {
-				return err
-			}
-			r.Bytes(http.StatusOK, "application/cbor", body)
-			return nil
-		},
-	}}
 }

@@ -2,7 +2,9 @@ package httpapi
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -111,6 +113,9 @@ func compress(body []byte) []byte {
 func (r *Request) fail(err error) {
 	if r.status != 0 {
 		panic(http.ErrAbortHandler) // the response has begun, and must not look whole
+	}
+	if errors.Is(err, context.Canceled) {
+		err = model.Unavailable("No cluster leader: this agent is stopping; ask again, or ask another")
 	}
 	if r.Linked {
 		relay.MarkError(r.Writer.Header(), err)

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/state"
@@ -14,6 +15,12 @@ var appliedIndex = Call[struct{}, uint64]{Name: "applied-index", Repeatable: tru
 type Barrier struct {
 	calls       *Calls
 	waitApplied func(context.Context, uint64) error
+
+	// Callers take turns, and those who waited through a whole round share its result.
+	turn     chan struct{}
+	started  atomic.Uint64
+	finished uint64
+	result   error
 }
 
 // NewBarrier returns the Barrier of the server with store. waitApplied returns
@@ -22,7 +29,7 @@ func NewBarrier(calls *Calls, store *state.Store, waitApplied func(context.Conte
 	appliedIndex.Handle(calls, func(context.Context, Origin, struct{}) (uint64, error) {
 		return store.View().Applied(), nil
 	})
-	return &Barrier{calls: calls, waitApplied: waitApplied}
+	return &Barrier{calls: calls, waitApplied: waitApplied, turn: make(chan struct{}, 1)}
 }
 
 // CatchUp returns once this server's store has every write that was
@@ -32,6 +39,25 @@ func (b *Barrier) CatchUp(ctx context.Context) error {
 	if position.Leading() {
 		return nil
 	}
+	needed := b.started.Load() + 1
+	select {
+	case b.turn <- struct{}{}:
+		defer func() { <-b.turn }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	if b.finished >= needed {
+		return b.result
+	}
+	round := b.started.Add(1)
+	err := b.round(ctx)
+	if ctx.Err() == nil {
+		b.finished, b.result = round, err
+	}
+	return err
+}
+
+func (b *Barrier) round(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, b.calls.relay.holdTime)
 	defer cancel()
 	index, err := appliedIndex.Try(ctx, b.calls, struct{}{})
