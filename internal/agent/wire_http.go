@@ -2,9 +2,11 @@ package agent
 
 import (
 	"context"
+	"time"
 
 	"github.com/legate-mesh/legate/internal/httpapi"
 	"github.com/legate-mesh/legate/internal/ops"
+	"github.com/legate-mesh/legate/internal/telemetry"
 )
 
 func (w *wiring) wireHTTP(context.Context) (err error) {
@@ -16,6 +18,13 @@ func (w *wiring) wireHTTP(context.Context) (err error) {
 	if w.Config.Server {
 		options.Raft = w.raft
 	}
-	w.handler, err = httpapi.NewServer(options)
-	return err
+	if w.handler, err = httpapi.NewServer(options); err != nil {
+		return err
+	}
+	if w.linkRequests != nil {
+		w.run("link", func(ctx context.Context) error {
+			return httpapi.ServeLink(ctx, w.linkRequests, w.handler, telemetry.Quiet(telemetry.Named(w.Logger, "link"), time.Minute))
+		})
+	}
+	return nil
 }

@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 
-	"github.com/legate-mesh/legate/internal/httpapi"
 	"github.com/legate-mesh/legate/internal/relay"
 )
 
@@ -13,7 +12,6 @@ func (w *wiring) wireRelay(context.Context) error {
 	w.relay = relay.New(self, relay.NewTracker(cfg.Server, cfg.Performance.RPCHoldTimeout), w.dial)
 	w.onClose(w.relay.Close)
 	w.calls = relay.NewCalls(w.relay)
-	w.addRoutes(httpapi.NodeCallRoutes(w.calls))
 	if cfg.Server {
 		w.barrier = relay.NewBarrier(w.calls, w.store, w.raft.WaitApplied)
 		w.run("relay", func(ctx context.Context) error {
@@ -21,10 +19,5 @@ func (w *wiring) wireRelay(context.Context) error {
 			return nil
 		})
 	}
-	return nil
-}
-
-func (w *wiring) wireReplica(context.Context) error {
-	w.source = w.store
 	return nil
 }

@@ -5,6 +5,7 @@ package replica
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -51,10 +52,11 @@ func isOpen(topic state.Topic, node string) bool {
 	return topic == state.RootsTopic || topic == state.DriftTopic(node)
 }
 
-// isOwnToken reports whether topic is the token whose secret is given.
-func isOwnToken(topic state.Topic, secret string) bool {
-	return topic.Kind == state.TokenTopic("").Kind && topic.Name == state.SecretDigest(secret)
+func tokenTopic(secret string) state.Topic {
+	return state.TokenTopic(state.SecretDigest(cmp.Or(secret, model.AnonymousSecret)))
 }
+
+func isToken(topic state.Topic) bool { return topic.Kind == state.TokenTopic("").Kind }
 
 const (
 	maxMessageBytes = 64 << 10

@@ -12,19 +12,18 @@ import (
 // publish pushes one subscription until ctx ends.
 func (s *session) publish(ctx context.Context, r request) error {
 	topic := r.Key.Topic
-	isToken := topic.Kind == tokenTopic("").Kind
 	switch {
 	case !state.Replicable(topic):
 		return model.Refused("this server does not replicate %.64q: upgrade the servers first", topic.Kind)
-	case isToken && !isOwnToken(topic, r.Key.Token):
+	case isToken(topic) && topic != tokenTopic(r.Key.Token):
 		return model.Denied("Permission denied: a node gets a token's rules only by that token's secret")
 	}
 	changes := s.store.Subscribe(topic)
 	defer changes.Release()
-	if err := s.awaitFresh(ctx, r, isToken); err != nil {
+	if err := s.awaitFresh(ctx, r); err != nil {
 		return err
 	}
-	if r.Key.ForToken && !isToken {
+	if r.Key.ForToken && !isToken(topic) {
 		return s.publishForToken(ctx, r, changes)
 	}
 
@@ -33,7 +32,7 @@ func (s *session) publish(ctx context.Context, r request) error {
 	for {
 		view, changed := changes.Current()
 		allowed, judged := true, (<-chan struct{})(nil)
-		if !isToken && !isOpen(topic, s.node.Name) {
+		if !isToken(topic) && !isOpen(topic, s.node.Name) {
 			allowed, judged = s.whole.Get()
 		}
 		if allowed {
@@ -57,12 +56,12 @@ func (s *session) publish(ctx context.Context, r request) error {
 // awaitFresh returns once the store is fit to start a subscription. That is as
 // new as the leader's; or with no leader, no older than what the client has. An
 // unknown token is confirmed with the leader in any case.
-func (s *session) awaitFresh(ctx context.Context, r request, isToken bool) error {
+func (s *session) awaitFresh(ctx context.Context, r request) error {
 	var backoff retry.Backoff
 	for told := false; ; told = true {
 		err := s.catchUp(ctx)
 		view := s.store.View()
-		unconfirmed := isToken && view.TokenByDigest(r.Key.Topic.Name) == nil
+		unconfirmed := isToken(r.Key.Topic) && view.TokenByDigest(r.Key.Topic.Name) == nil
 		if err == nil || view.Applied() > 0 && view.Index(r.Key.Topic) >= r.Known && !unconfirmed {
 			return nil
 		}

@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -100,10 +99,6 @@ func (s *session) judge(ctx context.Context, agentToken string) (stop func()) {
 		cancel()
 		<-stopped
 	}
-}
-
-func tokenTopic(secret string) state.Topic {
-	return state.TokenTopic(state.SecretDigest(cmp.Or(secret, model.AnonymousSecret)))
 }
 
 func (s *session) mayHoldWhole(ctx context.Context, agentToken string) bool {

@@ -134,7 +134,7 @@ func (r *Replica) deliver(id uint64, next held) {
 	r.mu.Lock()
 	e := r.byID[id]
 	r.mu.Unlock()
-	if e == nil {
+	if e == nil || r.withholds(e.key) {
 		return
 	}
 	old, _ := e.value.Get()
@@ -159,7 +159,7 @@ func (r *Replica) setStanding(whole bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, e := range r.byID {
-		if !e.key.ForToken && !isOpen(e.key.Topic, r.config.Relay.Self().Name) {
+		if r.withholds(e.key) {
 			e.value.Set(held{err: errWithheld})
 		}
 	}

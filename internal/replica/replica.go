@@ -96,6 +96,9 @@ func (r *Replica) subscribe(ctx context.Context, key subscription, value *watch.
 	id := r.lastID
 	r.byID[id] = &entry{key: key, value: value, end: end}
 	r.noteLocked(id)
+	if r.withholds(key) {
+		value.Set(held{err: errWithheld})
+	}
 	r.mu.Unlock()
 
 	<-ctx.Done()
@@ -178,11 +181,17 @@ func (r *Replica) follow(ctx context.Context, want state.Want) (*feed, error) {
 
 // keyFor returns the subscription that serves want.
 func (r *Replica) keyFor(want state.Want) subscription {
-	s, _ := r.standing.Get()
-	if want.Topic.Kind == tokenTopic("").Kind || s == holdsByToken && !isOpen(want.Topic, r.config.Relay.Self().Name) {
-		return subscription{Topic: want.Topic, ForToken: true, Token: want.Token}
+	key := subscription{Topic: want.Topic}
+	if isToken(want.Topic) || r.withholds(key) {
+		key.ForToken, key.Token = true, want.Token
 	}
-	return subscription{Topic: want.Topic}
+	return key
+}
+
+// withholds reports whether key is a whole topic that this node may not hold.
+func (r *Replica) withholds(key subscription) bool {
+	s, _ := r.standing.Get()
+	return s == holdsByToken && !key.ForToken && !isOpen(key.Topic, r.config.Relay.Self().Name)
 }
 
 // feed is one caller's hold on a topic.
@@ -203,7 +212,7 @@ func (f *feed) hold() {
 // the whole topic, it moves over to the part that the caller's token may see.
 func (f *feed) latest() (held, <-chan struct{}) {
 	latest, changed := f.holder.Get()
-	if latest.view == nil && f.replica.keyFor(f.want).ForToken && !f.key.ForToken {
+	if latest.view == nil && f.replica.withholds(f.key) {
 		f.holder.Release()
 		f.hold()
 		return f.holder.Get()
