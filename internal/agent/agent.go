@@ -49,6 +49,14 @@ type part struct {
 // New opens the agent's ports and files and connects its parts. If it fails,
 // it leaves nothing open. Otherwise the caller must call Run.
 func New(ctx context.Context, options Options) (*Agent, error) {
+	w, err := wire(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	return w.agent, nil
+}
+
+func wire(ctx context.Context, options Options) (*wiring, error) {
 	w := &wiring{Options: options, agent: &Agent{stopping: make(chan error, 1)}}
 	for _, step := range w.steps() {
 		if err := step(ctx); err != nil {
@@ -60,7 +68,7 @@ func New(ctx context.Context, options Options) (*Agent, error) {
 			return nil, err
 		}
 	}
-	return w.agent, nil
+	return w, nil
 }
 
 // Run runs the agent until ctx ends, it has left its cluster, or a part fails.
