@@ -16,7 +16,9 @@ type owner struct{ _ byte }
 // table is an ordered map that shares its unchanged parts with older versions
 // of itself. The zero table is empty.
 type table[R any] struct {
-	rows  *btree.Map[string, R]
+	// rows holds values of type R. A tree for each R would be compiled again in
+	// every package that imports this one, which made the build several times slower.
+	rows  *btree.Map[string, any]
 	owner *owner // the one transaction that may change rows in place
 }
 
@@ -28,7 +30,9 @@ func (t *table[R]) lookup(key string) (row R, ok bool) {
 	if t.rows == nil {
 		return row, false
 	}
-	return t.rows.Get(key)
+	stored, _ := t.rows.Get(key)
+	row, ok = stored.(R)
+	return row, ok
 }
 
 // get returns the row at key, or the zero R.
@@ -49,8 +53,8 @@ func (t *table[R]) len() int {
 func (t *table[R]) scan(prefix string) iter.Seq2[string, R] {
 	return func(yield func(string, R) bool) {
 		if t.rows != nil {
-			t.rows.Ascend(prefix, func(key string, row R) bool {
-				return strings.HasPrefix(key, prefix) && yield(key, row)
+			t.rows.Ascend(prefix, func(key string, row any) bool {
+				return strings.HasPrefix(key, prefix) && yield(key, row.(R))
 			})
 		}
 	}
@@ -81,10 +85,10 @@ func (t *table[R]) remove(tx *txn, key string) {
 	}
 }
 
-func (t *table[R]) writable(tx *txn) *btree.Map[string, R] {
+func (t *table[R]) writable(tx *txn) *btree.Map[string, any] {
 	switch {
 	case t.rows == nil:
-		t.rows = btree.NewMap[string, R](tableDegree)
+		t.rows = btree.NewMap[string, any](tableDegree)
 	case t.owner != tx.owner:
 		shared := *t.rows // Copy writes to its receiver, which readers are using
 		t.rows = shared.Copy()
