@@ -18,17 +18,20 @@ type policy struct {
 
 // fetchPolicy reads the intentions, and learns what happens to a caller that none names.
 func fetchPolicy(client *api.Client, service string, q *api.QueryOptions) (policy, *api.QueryMeta, error) {
-	matches, meta, err := client.Connect().IntentionMatch(&api.IntentionMatch{By: api.IntentionMatchDestination, Names: []string{service}}, q)
+	// With the namespace spelled out, a slash in the service's name is not taken for one.
+	const namespace = api.IntentionDefaultNamespace + "/"
+	name := namespace + service
+	matches, meta, err := client.Connect().IntentionMatch(&api.IntentionMatch{By: api.IntentionMatchDestination, Names: []string{name}}, q)
 	if err != nil {
 		return policy{}, nil, err
 	}
-	p := policy{service: service, intentions: intention.NewSet(matches[service])}
+	p := policy{service: service, intentions: intention.NewSet(matches[name])}
 	stranger := "stranger-" + rand.Text()
 	if p.intentions.Find(stranger, service) != nil {
 		return p, meta, nil // a wildcard names every caller, so the default never decides
 	}
-	// No header says this reliably: the ACL policy's is not default_intention_policy, and old agents send none.
-	check := &api.IntentionCheck{Source: stranger, Destination: service, SourceType: api.IntentionSourceConsul}
+	// The one header that consul/api reads gives the ACL policy, which default_intention_policy may overrule.
+	check := &api.IntentionCheck{Source: stranger, Destination: name, SourceType: api.IntentionSourceConsul}
 	p.defaultAllow, _, err = client.Connect().IntentionCheck(check, (&api.QueryOptions{}).WithContext(q.Context()))
 	return p, meta, err
 }

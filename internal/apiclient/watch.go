@@ -2,7 +2,9 @@ package apiclient
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"net/url"
 	"time"
 
 	"github.com/hashicorp/consul/api"
@@ -50,7 +52,8 @@ func (w *Watch[T]) First(ctx context.Context) error {
 	backoff := retry.Backoff{Max: maxPassingPause}
 	for {
 		err := w.fetch(ctx)
-		if err == nil || Status(err) == 0 || isFinal(err) || time.Now().After(giveUp) || !backoff.Wait(ctx) {
+		_, unanswered := errors.AsType[*url.Error](err)
+		if err == nil || unanswered || isFinal(err) || time.Now().After(giveUp) || !backoff.Wait(ctx) {
 			return err
 		}
 	}
