@@ -77,10 +77,11 @@ func (l *lockFlags) run(ctx context.Context, c *Console, args []string) error {
 		return err
 	}
 	outcome := l.runChild(ctx, c, words, held.Lost())
-	if err := held.Release(); err != nil && outcome == nil {
+	if err := held.Release(); err == nil {
+		l.step(c, "Cleanup succeeded")
+	} else if outcome == nil {
 		return Failf(1, "Lock release failed: %v", err)
 	}
-	l.step(c, "Cleanup succeeded")
 	return outcome
 }
 

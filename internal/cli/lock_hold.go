@@ -153,6 +153,9 @@ func (h *heldLock) Lost() <-chan struct{} { return h.holding.Done() }
 
 // Release gives up the lock, and removes its key unless another holder has it.
 func (h *heldLock) Release() error {
+	if h.holding.Err() != nil {
+		return h.endSession() // it is no longer ours to release
+	}
 	defer time.AfterFunc(lockReleaseTimeout, h.endCalls).Stop()
 	err := h.release()
 	if err == nil {
