@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/miekg/dns"
@@ -15,7 +16,7 @@ import (
 )
 
 const (
-	maxAliasDepth  = 3 // how many CNAMEs of our own lead to one answer
+	maxAliasDepth  = 4 // how many CNAMEs of our own lead to one answer
 	maxAliasLookup = 8 // how many host names one query may resolve
 	maxNameServers = 3
 )
@@ -45,12 +46,13 @@ type resolution struct {
 	// room is how many bytes the reply may have, and limit how many records.
 	room, limit  int
 	aliasLookups int
+	aliased      []string // the names whose CNAMEs led here
 	// personal says that the answer may depend on the client's address.
 	personal bool
 }
 
 // resolve answers for a name in one of our domains.
-func (r *resolution) resolve(ctx context.Context, owner string, n name, qtype uint16, depth int) (answer, error) {
+func (r *resolution) resolve(ctx context.Context, owner string, n name, qtype uint16) (answer, error) {
 	a := answer{domain: n.domain, exists: n.form != nonexistent}
 	switch n.form {
 	case outside, otherDatacenter:
@@ -68,7 +70,7 @@ func (r *resolution) resolve(ctx context.Context, owner string, n name, qtype ui
 		}
 		r.personal = r.personal || p.ordered
 		a.exists = p.exists
-		return a, r.draw(ctx, &a, owner, n, p, qtype, depth)
+		return a, r.draw(ctx, &a, owner, n, p, qtype)
 	case branch, nonexistent:
 	}
 	return a, nil
@@ -82,13 +84,13 @@ func addressType(ip netip.Addr) uint16 {
 }
 
 // draw fills a with the pool's records of one type.
-func (r *resolution) draw(ctx context.Context, a *answer, owner string, n name, p *pool, qtype uint16, depth int) error {
+func (r *resolution) draw(ctx context.Context, a *answer, owner string, n name, p *pool, qtype uint16) error {
 	isNode := n.kind == discovery.Node
 	switch {
 	case isNode && len(p.aliases) > 0 && qtype != dns.TypeTXT:
-		return r.drawAlias(ctx, a, owner, p, qtype, depth)
+		return r.drawAlias(ctx, a, owner, p, qtype)
 	case qtype == dns.TypeSRV:
-		return r.drawTargets(ctx, a, owner, p, depth)
+		return r.drawTargets(ctx, a, owner, p)
 	case qtype == dns.TypeTXT:
 		for _, node := range p.nodes {
 			a.records = append(a.records, metaRecords(owner, p.ttl, node)...)
@@ -106,7 +108,7 @@ func (r *resolution) draw(ctx context.Context, a *answer, owner string, n name, 
 	}
 	switch {
 	case len(a.records) == 0 && len(p.aliases) > 0: // a CNAME must stand alone
-		return r.drawAlias(ctx, a, owner, p, qtype, depth)
+		return r.drawAlias(ctx, a, owner, p, qtype)
 	case isNode && len(p.nodes) > 0 && qtype == dns.TypeANY:
 		a.records = append(a.records, metaRecords(owner, p.ttl, p.nodes[0])...)
 	case isNode && len(a.records) > 0 && r.NodeMetaTXT:
@@ -159,7 +161,7 @@ func pick(total, count int, ordered bool) []int {
 	return all[:count]
 }
 
-func (r *resolution) drawTargets(ctx context.Context, a *answer, owner string, p *pool, depth int) error {
+func (r *resolution) drawTargets(ctx context.Context, a *answer, owner string, p *pool) error {
 	count := min(len(p.targets), r.limit, r.room/minTargetSize)
 	records := make([]dns.SRV, count)
 	a.records, a.extra = make([]dns.RR, 0, count), make([][]dns.RR, 0, count)
@@ -171,8 +173,8 @@ func (r *resolution) drawTargets(ctx context.Context, a *answer, owner string, p
 		}
 		extra := t.extra
 		if t.isAlias {
-			v4, err4 := r.follow(ctx, t.name, dns.TypeA, depth)
-			v6, err6 := r.follow(ctx, t.name, dns.TypeAAAA, depth)
+			v4, err4 := r.follow(ctx, t.name, dns.TypeA)
+			v6, err6 := r.follow(ctx, t.name, dns.TypeAAAA)
 			if err := errors.Join(err4, err6); err != nil {
 				return err
 			}
@@ -186,7 +188,12 @@ func (r *resolution) drawTargets(ctx context.Context, a *answer, owner string, p
 }
 
 // drawAlias answers with one CNAME and what it leads to.
-func (r *resolution) drawAlias(ctx context.Context, a *answer, owner string, p *pool, qtype uint16, depth int) error {
+func (r *resolution) drawAlias(ctx context.Context, a *answer, owner string, p *pool, qtype uint16) error {
+	if slices.ContainsFunc(r.aliased, func(seen string) bool { return strings.EqualFold(seen, owner) }) {
+		return nil // the aliases go round in a circle
+	}
+	r.aliased = append(r.aliased, owner)
+	defer func() { r.aliased = r.aliased[:len(r.aliased)-1] }()
 	alias := p.aliases[pick(len(p.aliases), 1, p.ordered)[0]]
 	a.records = []dns.RR{&dns.CNAME{Hdr: header(owner, dns.TypeCNAME, p.ttl), Target: alias}}
 	if qtype == dns.TypeCNAME {
@@ -195,21 +202,21 @@ func (r *resolution) drawAlias(ctx context.Context, a *answer, owner string, p *
 	if qtype == dns.TypeANY {
 		qtype = dns.TypeA
 	}
-	rest, err := r.follow(ctx, alias, qtype, depth)
+	rest, err := r.follow(ctx, alias, qtype)
 	a.records = append(a.records, rest...)
 	return err
 }
 
 // follow returns the records of a host name, as far as they can be had: the
 // client can ask for the rest. It fails only when it was not allowed to wait.
-func (r *resolution) follow(ctx context.Context, host string, qtype uint16, depth int) ([]dns.RR, error) {
-	if r.aliasLookups++; depth >= maxAliasDepth || r.aliasLookups > 2*maxAliasLookup {
+func (r *resolution) follow(ctx context.Context, host string, qtype uint16) ([]dns.RR, error) {
+	if r.aliasLookups++; len(r.aliased) >= maxAliasDepth || r.aliasLookups > 2*maxAliasLookup {
 		return nil, nil
 	}
 	var a answer
 	var err error
 	if n := r.parse(host); n.form != outside {
-		a, err = r.resolve(ctx, host, n, qtype, depth+1)
+		a, err = r.resolve(ctx, host, n, qtype)
 	} else if len(r.settings.recursors) > 0 {
 		a.records, err = r.recursors.lookUp(ctx, r.settings, host, qtype)
 	}

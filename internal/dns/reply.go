@@ -62,7 +62,7 @@ func (s *Server) respond(ctx context.Context, q query, buffer []byte) ([]byte, e
 	case question.Qclass != dns.ClassINET && question.Qclass != dns.ClassANY:
 		reply.Rcode = dns.RcodeRefused
 	default:
-		if a, err = r.resolve(ctx, question.Name, n, question.Qtype, 0); err == nil {
+		if a, err = r.resolve(ctx, question.Name, n, question.Qtype); err == nil {
 			r.speakFor(reply, a)
 		}
 	}
