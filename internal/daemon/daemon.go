@@ -61,7 +61,8 @@ func Run(ctx context.Context, options Options) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	helpers.Go(func() { d.stopOnSignal(ctx, signals, stop) })
-	helpers.Go(func() { d.reloadOnDemand(ctx, signals.hangups) })
+	files := d.fingerprint()
+	helpers.Go(func() { d.reloadOnDemand(ctx, signals.hangups, files) })
 	for {
 		err := d.runAgent(ctx)
 		switch {

@@ -55,15 +55,14 @@ func (d *daemon) reloadLocked() error {
 }
 
 // reloadOnDemand reloads at each SIGHUP and, with auto_reload_config, once
-// changed files have stopped changing.
-func (d *daemon) reloadOnDemand(ctx context.Context, hangups <-chan os.Signal) {
+// changed files have stopped changing. applied is their fingerprint at the start.
+func (d *daemon) reloadOnDemand(ctx context.Context, hangups <-chan os.Signal, applied string) {
 	var polls <-chan time.Time
 	if cfg, _ := d.current(); cfg.AutoReloadConfig {
 		ticker := time.NewTicker(pollInterval)
 		defer ticker.Stop()
 		polls = ticker.C
 	}
-	applied := d.fingerprint()
 	seen := applied
 	for {
 		select {
