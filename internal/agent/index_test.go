@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -26,11 +27,12 @@ type inProcess struct {
 func startInProcess(t *testing.T) inProcess {
 	t.Helper()
 	cfg, err := config.Load(config.Sources{Dev: true, HCL: []string{`
-		ports { http = -1, dns = -1, grpc = -1, serf_lan = 0 }
+		ports { http = -1, dns = -1, grpc = -1 }
 		acl { enabled = true, default_policy = "deny", tokens { initial_management = "root", agent = "root" } }`}})
 	if err != nil {
 		t.Fatal(err)
 	}
+	cfg.Network.Cluster = netip.MustParseAddrPort("127.0.0.1:0")
 	logs, err := telemetry.OpenLogs(io.Discard, cfg.LogOptions())
 	if err != nil {
 		t.Fatal(err)
