@@ -16,9 +16,6 @@ import (
 func (w *wiring) wireOperator(context.Context) error {
 	var o *operator.Operator
 	if w.Config.Server {
-		if w.roster == nil {
-			w.wireAlone()
-		}
 		o = &operator.Operator{Node: w.raft, Store: w.store, Roster: w.roster, Pilot: w.wireAutopilot()}
 		w.wireSnapshotSchedule()
 	}

@@ -112,11 +112,11 @@ func diagnoseRequest(address Address, err error) error {
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "proxyconnect" {
 		return &Diagnosis{"no connection to the proxy", "the proxy in HTTPS_PROXY or HTTP_PROXY is down or misspelt", "check that variable in the agent's environment", err}
 	}
-	return diagnoseNetwork(err)
+	return DiagnoseNetwork(err)
 }
 
-// diagnoseNetwork explains a connection that could not be made.
-func diagnoseNetwork(err error) error {
+// DiagnoseNetwork explains a connection that could not be made.
+func DiagnoseNetwork(err error) error {
 	if dns, ok := errors.AsType[*net.DNSError](err); ok {
 		return &Diagnosis{"no address for " + dns.Name, "the name is misspelt, or not yet in DNS", "check the name and this node's resolver", err}
 	}

@@ -44,7 +44,7 @@ func (d *Dialer) connect(ctx context.Context, address Address) (net.Conn, error)
 	}
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address.Target)
 	if err != nil {
-		return nil, diagnoseNetwork(err)
+		return nil, DiagnoseNetwork(err)
 	}
 	return conn, nil
 }

@@ -29,6 +29,7 @@ const (
 	ForLink  Purpose = iota + 1 // streams, with a server
 	ForRaft                     // one of Raft's own connections, between servers
 	ForTrade                    // only to swap the addresses of servers, with a client
+	ForJoin                     // only to be admitted by a server, and hear its Welcome
 )
 
 // Request is a dialer's last word in a handshake.
@@ -40,6 +41,11 @@ type Request struct {
 	AutoEncrypt bool     `cbor:"3,keyasint,omitempty"`
 	AgentToken  string   `cbor:"4,keyasint,omitempty"` // with AutoEncrypt
 	Servers     []string `cbor:"5,keyasint,omitempty"` // with ForTrade: cluster addresses
+	// Returning says that the dialer has joined before, so that a server which
+	// does not know its key should ask the leader.
+	Returning bool `cbor:"6,keyasint,omitempty"`
+	// Adopts says that the dialer will take over the Settings, its datacenter among them.
+	Adopts bool `cbor:"7,keyasint,omitempty"`
 }
 
 // Welcome is an acceptor's last word.
@@ -48,7 +54,8 @@ type Welcome struct {
 	Proof    model.Proof   `cbor:"2,keyasint,omitempty"` // how the dialer joined
 	Settings Settings      `cbor:"3,keyasint,omitzero"`
 	Servers  []string      `cbor:"4,keyasint,omitempty"` // cluster addresses
-	Leader   string        `cbor:"5,keyasint,omitempty"` // node ID
+	// Leaderless says that the server has been without a leader for a while.
+	Leaderless bool `cbor:"5,keyasint,omitempty"`
 	// Reached is the acceptor's end of the connection. If it is not what the
 	// dialer connected to, something stands between them.
 	Reached string `cbor:"6,keyasint,omitempty"`

@@ -56,4 +56,5 @@ type Settings struct {
 	ACLDownPolicy          string
 	ACLKeyListPolicy       bool
 	DefaultIntentionPolicy string
+	MeshEnabled            bool
 }

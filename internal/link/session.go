@@ -23,9 +23,7 @@ const (
 	kindAbort   Kind = 0 // names a stream whose reader has gone
 	KindRequest Kind = 1 // HTTP: relayed requests, subscriptions and node calls
 	KindNotices Kind = 2 // a server's news of its leader and its peers
-	KindReport  Kind = 3 // a server's links, to the leader
-	KindCall    Kind = 4 // one question about membership, and its answer
-	KindTunnel  Kind = 5 // a forwarded connection, opened by a server toward a node
+	KindTunnel  Kind = 3 // a forwarded connection, opened by a server toward a node
 )
 
 // MaxStreams bounds the open streams of one link. Each parked query may hold one.

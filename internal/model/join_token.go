@@ -26,7 +26,14 @@ type JoinToken struct {
 }
 
 // JoinTokenID returns the public name of the join token with this key.
-func JoinTokenID(key PublicKey) string { return key.String()[:16] }
+func JoinTokenID(key PublicKey) string { return key.String()[:joinTokenIDLength] }
+
+const joinTokenIDLength = 16
+
+// IsJoinTokenID reports whether s has the form of a join token's ID.
+func IsJoinTokenID(s string) bool {
+	return len(s) == joinTokenIDLength && strings.Trim(s, "0123456789abcdefABCDEF") == ""
+}
 
 // Names reports whether the token was made for the node name.
 func (t *JoinToken) Names(name string) bool { return t.Node != "" && strings.EqualFold(t.Node, name) }

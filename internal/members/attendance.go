@@ -1,0 +1,141 @@
+package members
+
+import (
+	"sync"
+	"time"
+
+	"github.com/legate-mesh/legate/internal/model"
+)
+
+const (
+	// reportLife is how long a server's report shows that its links are up.
+	reportLife = 4 * reportInterval
+	// maxStall is the longest that a leader may be stopped, and still believe what it heard before.
+	maxStall = 2 * time.Second
+)
+
+// attendance is what a leader has heard of each node in its term. It reads no clock.
+type attendance struct {
+	mu      sync.Mutex
+	began   time.Time // when the grace of unreported nodes began
+	checked time.Time
+	servers map[string]*serverLinks // by the ID of the server that reports
+	heard   map[string]time.Time    // when each node was last heard, other than through servers
+}
+
+type serverLinks struct {
+	at     time.Time
+	serial uint64
+	nodes  map[string]bool
+}
+
+// restart forgets everything, as at the start of a term.
+func (a *attendance) restart(now time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.restartLocked(now)
+}
+
+func (a *attendance) restartLocked(now time.Time) {
+	a.began, a.checked = now, now
+	a.servers, a.heard = make(map[string]*serverLinks), make(map[string]time.Time)
+}
+
+// advance must be called several times a second, before nodes are judged. After
+// a stall it starts afresh: nodes were silent because nobody was listening.
+func (a *attendance) advance(now time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if now.Sub(a.checked) > maxStall {
+		a.restartLocked(now)
+	}
+	a.checked = now
+	for id, links := range a.servers {
+		if now.Sub(links.at) > failAfter {
+			a.retireLocked(id)
+		}
+	}
+	for id, at := range a.heard {
+		if now.Sub(at) > termGrace { // by now an unheard node fails just the same
+			delete(a.heard, id)
+		}
+	}
+}
+
+// retireLocked keeps of a server's reports only when its nodes were last heard.
+func (a *attendance) retireLocked(server string) {
+	if links := a.servers[server]; links != nil {
+		for id := range links.nodes {
+			a.noteLocked(id, links.at)
+		}
+		delete(a.servers, server)
+	}
+}
+
+// note records that a node was heard at a time.
+func (a *attendance) note(id string, at time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.noteLocked(id, at)
+}
+
+func (a *attendance) noteLocked(id string, at time.Time) { a.heard[id] = later(a.heard[id], at) }
+
+// take applies a server's report. It returns false if one before it is missing.
+func (a *attendance) take(server string, r report, now time.Time) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if r.Serial == 0 {
+		a.retireLocked(server)
+		a.servers[server] = &serverLinks{nodes: map[string]bool{server: true}}
+	}
+	links := a.servers[server]
+	if links == nil || r.Serial != 0 && r.Serial != links.serial+1 {
+		return false
+	}
+	links.at, links.serial = now, r.Serial
+	for _, id := range r.Up {
+		links.nodes[id] = true
+	}
+	for id, silence := range r.Down {
+		delete(links.nodes, id)
+		a.noteLocked(id, now.Add(-silence))
+	}
+	return true
+}
+
+// linked reports whether some server holds a link to the node just now.
+func (a *attendance) linked(id string, now time.Time) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for server, links := range a.servers {
+		if server != id && links.nodes[id] && now.Sub(links.at) <= reportLife {
+			return true
+		}
+	}
+	return false
+}
+
+// judge returns the status that m should have. A member that has been failed or
+// gone for longer than keep is no longer listed.
+func (a *attendance) judge(m *model.Member, now time.Time, keep time.Duration) model.MemberStatus {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	var reported time.Time
+	for _, links := range a.servers {
+		if links.nodes[m.ID()] {
+			reported = later(reported, links.at)
+		}
+	}
+	last := later(reported, a.heard[m.ID()])
+	switch {
+	case m.Status == model.MemberAlive && last.IsZero() && now.Sub(a.began) > termGrace,
+		m.Status == model.MemberAlive && !last.IsZero() && now.Sub(last) > failAfter:
+		return model.MemberFailed
+	case m.Status == model.MemberFailed && now.Sub(reported) <= reportLife:
+		return model.MemberAlive
+	case m.Status != model.MemberAlive && now.Sub(m.Since) > keep:
+		return model.MemberAway
+	}
+	return m.Status
+}

@@ -1,0 +1,89 @@
+package members
+
+import (
+	"context"
+	"time"
+
+	"github.com/legate-mesh/legate/internal/link"
+	"github.com/legate-mesh/legate/internal/retry"
+)
+
+// reportGap spaces the reports of a server whose links keep changing.
+const reportGap = 20 * time.Millisecond
+
+// report tells the leader how a server's links have changed. An empty one says
+// that they have not.
+type report struct {
+	// Serial counts the reports since the last whole one, which has serial 0.
+	Serial uint64   `cbor:"1,keyasint,omitempty"`
+	Up     []string `cbor:"2,keyasint,omitempty"` // node IDs
+	// Down says how long ago each lost node was last heard. Clocks need not agree.
+	Down map[string]time.Duration `cbor:"3,keyasint,omitempty"`
+}
+
+type reportAck struct {
+	Resend bool `cbor:"1,keyasint,omitempty"` // the leader has missed a report, and needs a whole one
+}
+
+// reporter keeps the leader told of a server's links.
+type reporter struct {
+	*Server
+	serial   uint64
+	reported map[string]*link.Session
+}
+
+func newReporter(s *Server) *reporter { return &reporter{Server: s} }
+
+func (r *reporter) run(ctx context.Context) {
+	ticker := time.NewTicker(reportInterval)
+	defer ticker.Stop()
+	var changed <-chan struct{}
+	for moved := true; retry.Sleep(ctx, reportGap); {
+		next := report{Serial: r.serial}
+		if moved || r.serial == 0 {
+			changed = r.hub.changed.next()
+			next = r.compare(r.hub.links())
+		}
+		_, elected := r.Raft.Leader()
+		if moved = false; r.send(ctx, next) {
+			continue
+		}
+		select {
+		case <-changed:
+			moved = true
+		case <-elected:
+		case <-ticker.C:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// compare returns the report that leads from what was last sent to links.
+func (r *reporter) compare(links map[string]*link.Session) report {
+	next := report{Serial: r.serial, Down: make(map[string]time.Duration)}
+	for id, session := range links {
+		if r.serial == 0 && time.Since(session.LastHeard()) > link.MaxSilence {
+			delete(links, id) // this server was paused, and has yet to drop the link
+		} else if r.serial == 0 || r.reported[id] == nil {
+			next.Up = append(next.Up, id)
+		}
+	}
+	for id, session := range r.reported {
+		if r.serial != 0 && links[id] == nil {
+			next.Down[id] = time.Since(session.LastHeard())
+		}
+	}
+	r.reported = links
+	return next
+}
+
+// send delivers a report, and says whether the leader asks for a whole one at once.
+func (r *reporter) send(ctx context.Context, next report) (again bool) {
+	ctx, cancel := context.WithTimeout(ctx, link.MaxSilence)
+	defer cancel()
+	ack, err := reportCall.Try(ctx, r.Calls, next)
+	if r.serial++; err != nil || ack.Resend {
+		r.serial = 0
+	}
+	return ack.Resend
+}
