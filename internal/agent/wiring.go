@@ -21,6 +21,7 @@ func (w *wiring) steps() []func(context.Context) error {
 	return []func(context.Context) error{
 		w.wireListeners, // first, so that a busy port stops the start before the disk is touched
 		w.listenDNS,
+		w.wireClusterPort,
 		w.wireDataDir,
 		w.wireOwnTokens,
 		w.wireNetwork,
