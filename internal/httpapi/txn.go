@@ -39,9 +39,20 @@ func TxnRoutes(runner txn.Runner, maxBody int) []Route {
 				r.failure = err
 				return r.JSONStatus(http.StatusConflict, txnResponse{Errors: failures})
 			}
-			return r.JSON(txnResponse{Results: result.Results})
+			return r.JSON(txnResponse{Results: withNullTags(result.Results)})
 		},
 	}}
+}
+
+// withNullTags gives a check without tags null for them. Consul does so here, and nowhere else.
+func withNullTags(results []model.TxnResult) []model.TxnResult {
+	for i, result := range results {
+		if result.Check != nil && len(result.Check.ServiceTags) == 0 {
+			check := *result.Check
+			check.ServiceTags, results[i].Check = nil, &check
+		}
+	}
+	return results
 }
 
 type txnResponse struct {

@@ -109,11 +109,6 @@ func normalProxy(p Proxy) Proxy {
 	if data, err := json.Marshal(p); err != nil || json.Unmarshal(data, &normal) != nil {
 		return p
 	}
-	for i := range normal.Upstreams {
-		if normal.Upstreams[i].DestinationType == "" {
-			normal.Upstreams[i].DestinationType = api.UpstreamDestTypeService
-		}
-	}
 	return normal
 }
 

@@ -74,6 +74,9 @@ func (d *ServiceDefinition) Service() *Service {
 	}
 	s.Connect.Native = d.Connect != nil && d.Connect.Native
 	s.Normalize()
+	for i, u := range s.Proxy.Upstreams { // an agent fills this in, and the catalog does not
+		s.Proxy.Upstreams[i].DestinationType = cmp.Or(u.DestinationType, api.UpstreamDestTypeService)
+	}
 	return s
 }
 

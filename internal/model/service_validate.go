@@ -109,7 +109,7 @@ func validateUpstreams(upstreams []Upstream) error {
 	for i, u := range upstreams {
 		field := fmt.Sprintf("Proxy.Upstreams[%d]", i)
 		switch {
-		case u.DestinationType != api.UpstreamDestTypeService && u.DestinationType != api.UpstreamDestTypePreparedQuery:
+		case u.DestinationType != "" && u.DestinationType != api.UpstreamDestTypeService && u.DestinationType != api.UpstreamDestTypePreparedQuery:
 			return Invalid(`%s.DestinationType %q is unknown: use "service" or "prepared_query"`, field, u.DestinationType)
 		case strings.TrimSpace(u.DestinationName) == "":
 			return Invalid("%s.DestinationName must not be empty", field)
