@@ -177,8 +177,8 @@ func parseSubject(kind discovery.Kind, labels []string) name {
 		if labels[1] != "_tcp" {
 			n.tag = labels[1][1:]
 		}
-	case kind == discovery.Query && rfc2782 && labels[1] == "_tcp":
-		n.subject = labels[0][1:]
+	case kind == discovery.Query && final > 0 && labels[final] == "_tcp":
+		n.subject = strings.TrimPrefix(strings.Join(labels[:final], "."), "_")
 	case kind == discovery.Service:
 		n.subject, n.tag = labels[final], strings.Join(labels[:final], ".")
 	default:
