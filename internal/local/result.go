@@ -76,7 +76,7 @@ func (m *monitor) heartbeat(rights *acl.Authorizer, id string, result check.Resu
 		return false, nil, err
 	}
 	if live.entry.checkType() != model.CheckTTL {
-		return false, nil, model.Invalid("CheckID %q does not have associated TTL: the agent itself decides the status of a %s check", id, live.entry.checkType())
+		return false, nil, model.Invalid("CheckID %q does not have associated TTL: the agent itself decides the status of a check of type %s", id, live.entry.checkType())
 	}
 	if m.stopped {
 		return false, nil, errStopping

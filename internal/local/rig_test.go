@@ -22,6 +22,7 @@ import (
 	"github.com/legate-mesh/legate/internal/ops"
 	"github.com/legate-mesh/legate/internal/ops/nodesync"
 	"github.com/legate-mesh/legate/internal/state"
+	"github.com/legate-mesh/legate/internal/state/statetest"
 	"github.com/legate-mesh/legate/internal/watch"
 )
 
@@ -44,7 +45,7 @@ type leader struct {
 	store      *state.Store
 
 	mu      sync.Mutex
-	index   uint64
+	log     *statetest.Log
 	syncs   int                        // how many commands the node's sync caused
 	down    bool                       // calls fail before they arrive
 	deaf    bool                       // calls are applied, and their answers lost
@@ -53,7 +54,8 @@ type leader struct {
 }
 
 func newLeader() *leader {
-	l := &leader{store: state.NewStore()}
+	log := statetest.NewLog()
+	l := &leader{store: log.Store, log: log}
 	l.register(nodeName, nil, &model.Check{CheckID: model.NodeAliveCheck, Status: model.Passing})
 	return l
 }
@@ -64,15 +66,14 @@ func (l *leader) with(change func()) {
 	change()
 }
 
-func (l *leader) Apply(_ context.Context, cmd state.Command) (outcome state.Outcome, err error) {
+func (l *leader) Apply(ctx context.Context, cmd state.Command) (outcome state.Outcome, err error) {
 	l.with(func() {
-		l.index++
 		if _, isSync := cmd.(*state.SyncNode); isSync {
 			l.syncs++
 		}
-		outcome = l.store.Apply([]state.Entry{{Index: l.index, Data: must(state.Encode(cmd, time.Now()))}})[0]
+		outcome, err = l.log.Apply(ctx, cmd)
 	})
-	return outcome, outcome.Err
+	return outcome, err
 }
 
 // register writes to the catalog as somebody other than the node's agent.
@@ -90,8 +91,8 @@ func (l *leader) register(node string, service *model.Service, checks ...*model.
 
 func (l *leader) restore(snapshot *state.View) {
 	l.with(func() {
-		l.index++
-		l.store.Replace(l.store.View().Restored(snapshot, l.index))
+		view := l.store.View()
+		l.store.Replace(view.Restored(snapshot, view.Applied()+1))
 	})
 }
 

@@ -50,11 +50,19 @@ func openStore(dir *datadir.Dir) (*store, error) {
 		return nil, err
 	}
 	path := filepath.Join(location, "registry.db")
-	return s, guard(path, func() error {
+	err = guard(path, func() (err error) {
 		// The directory's lock is ours, so there is no other process to wait for.
 		s.db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second})
 		return err
 	})
+	if err != nil {
+		return nil, err
+	}
+	// bbolt syncs a new file's content, but not its name.
+	if err := datadir.SyncDir(location); err != nil {
+		return nil, errors.Join(err, s.close())
+	}
+	return s, nil
 }
 
 // guard runs a read of the file at path, and explains its failure. bbolt

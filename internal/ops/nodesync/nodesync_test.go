@@ -3,7 +3,6 @@ package nodesync
 import (
 	"context"
 	"testing"
-	"time"
 
 	"github.com/hashicorp/consul/api"
 
@@ -11,11 +10,12 @@ import (
 	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/ops"
 	"github.com/legate-mesh/legate/internal/state"
+	"github.com/legate-mesh/legate/internal/state/statetest"
 )
 
 // cluster is a log of one server, whose tokens each write the service that they are named after.
 type cluster struct {
-	*state.Store
+	*statetest.Log
 	// overtake, if set, reaches the log just before the next command.
 	overtake state.Command
 }
@@ -23,17 +23,12 @@ type cluster struct {
 func (c *cluster) Apply(ctx context.Context, cmd state.Command) (state.Outcome, error) {
 	if first := c.overtake; first != nil {
 		c.overtake = nil
-		if outcome, err := c.Apply(ctx, first); err != nil {
-			return outcome, err
-		}
+		c.Must(first)
 	}
-	data, err := state.Encode(cmd, time.Now())
-	if err != nil {
-		return state.Outcome{}, err
-	}
-	outcome := c.Store.Apply([]state.Entry{{Index: c.View().Applied() + 1, Data: data}})[0]
-	return outcome, outcome.Err
+	return c.Log.Apply(ctx, cmd)
 }
+
+func (c *cluster) View() *state.View { return c.Store.View() }
 
 func (*cluster) Follow(ctx context.Context, secret string) (ops.TokenFeed, error) {
 	return ops.Unchecked.Follow(ctx, secret)
@@ -54,7 +49,7 @@ func proxyFor(destination string) *model.Service {
 
 // newServer returns a leader whose catalog has a proxy for web on n1.
 func newServer(t *testing.T) (*Server, *cluster) {
-	c := &cluster{Store: state.NewStore()}
+	c := &cluster{Log: statetest.NewLog()}
 	if _, err := c.Apply(t.Context(), &state.Register{Node: &model.Node{Node: "n1"}, Services: []*model.Service{proxyFor("web")}}); err != nil {
 		t.Fatal(err)
 	}
