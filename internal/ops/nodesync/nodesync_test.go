@@ -113,9 +113,10 @@ func TestWrongRequestsChangeNothing(t *testing.T) {
 		"a bad status":           {model.SyncRequest{Checks: []*model.Check{{CheckID: "c", Status: "fine"}}}, model.KindInvalid},
 	} {
 		server, cluster := newServer(t)
+		before := cluster.View()
 		c.request.RemoveServices = append(c.request.RemoveServices, "p")
-		if _, err := server.Sync(t.Context(), "n1", c.request); model.KindOf(err) != c.want || cluster.View().Applied() != 1 {
-			t.Errorf("%s: got %v after %d commands", name, err, cluster.View().Applied())
+		if _, err := server.Sync(t.Context(), "n1", c.request); model.KindOf(err) != c.want || cluster.View() != before {
+			t.Errorf("%s: got %v; the state changed: %t", name, err, cluster.View() != before)
 		}
 	}
 }
