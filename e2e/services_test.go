@@ -277,3 +277,51 @@ func TestClientRepairsTheCatalog(t *testing.T) {
 	server.Put("/v1/agent/check/warn/db", "").Want(200)
 	harness.Eventually(t, "the alias to follow another node", nodeHas(server, client.Name, "web alias=warning ttl=passing"))
 }
+
+func TestWorkloadTokenAdmitsItsServiceAndThenIsNotNeeded(t *testing.T) {
+	t.Parallel()
+	cluster := harness.StartCluster(t, 1, 1, harness.Config{Token: "root", HCL: `
+		encrypt = "MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY="
+		acl { enabled = true, default_policy = "deny", tokens { initial_management = "root" } }
+	`})
+	server, client := cluster.Servers[0], cluster.Clients[0] // the client has no token of its own
+	var token *api.ACLToken
+	harness.Eventually(t, "a token", func() (err error) {
+		token, _, err = server.API().ACL().TokenCreate(&api.ACLToken{ServiceIdentities: []*api.ACLServiceIdentity{{ServiceName: "web"}}}, nil)
+		return err
+	})
+	asWeb, anonymous := "X-Consul-Token: "+token.SecretID, "X-Consul-Token: "
+
+	client.Put(registerServicePath, `{"Name":"db"}`, asWeb).Want(403, `'service:write' on "db"`)
+	client.Put(registerServicePath, `{"Name":"web","Connect":{"SidecarService":{"Check":{"CheckID":"ttl","TTL":"1h"}}}}`, asWeb).Want(200)
+	harness.Check(t, nodeHas(server, client.Name, "web web-sidecar-proxy ttl=critical")())
+	client.Get("/v1/agent/services", anonymous).Want(200, "{}")
+	client.Get("/v1/agent/checks", anonymous).Want(200, "{}")
+	for _, path := range []string{"service/web", "health/service/id/web", "health/service/name/web"} {
+		client.Get("/v1/agent/"+path, anonymous).Want(403, "service:read")
+	}
+	server.Put("/v1/catalog/deregister", fmt.Sprintf(`{"Node":%q,"ServiceID":"web"}`, client.Name)).Want(200)
+	harness.Eventually(t, "the repair", nodeHas(server, client.Name, "web web-sidecar-proxy ttl=critical"))
+
+	const sidecar = "/v1/agent/service/web-sidecar-proxy"
+	watch := sidecar + "?wait=20s&hash=" + client.Get(sidecar, asWeb).Want(200).Header.Get("X-Consul-ContentHash")
+	woke := make(chan error, 1)
+	go func() {
+		response, err := client.Try(t.Context(), "GET", watch, "", asWeb)
+		if err == nil {
+			err = response.Is(403, "ACL not found")
+		}
+		woke <- err
+	}()
+	client.Get(strings.Replace(watch, "20s", "100ms", 1), asWeb).Want(200)
+	server.Do("DELETE", "/v1/acl/token/"+token.AccessorID, "").Want(200)
+	harness.Check(t, <-woke)
+
+	client.Put("/v1/agent/check/pass/ttl", "").Want(200)
+	harness.Check(t, nodeHas(server, client.Name, "web web-sidecar-proxy ttl=passing")())
+	client.Put("/v1/agent/service/deregister/web", "").Want(200)
+	harness.Check(t, nodeHas(server, client.Name, "")())
+	if log := server.Log() + client.Log(); strings.Contains(log, "ACL not found") || strings.Contains(log, token.SecretID) {
+		t.Errorf("the logs speak of the dead token:\n%s", log)
+	}
+}
