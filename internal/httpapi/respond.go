@@ -114,7 +114,8 @@ func (r *Request) fail(err error) {
 	if r.status != 0 {
 		panic(http.ErrAbortHandler) // the response has begun, and must not look whole
 	}
-	if errors.Is(err, context.Canceled) {
+	// A write that was cut off has its own words: these would say that it was not applied.
+	if errors.Is(err, context.Canceled) && model.KindOf(err) != model.KindUnavailable {
 		err = model.Unavailable("No cluster leader: this agent is stopping; ask again, or ask another")
 	}
 	if r.Linked {
