@@ -27,9 +27,10 @@ const (
 
 // cluster is real servers with real disks, joined by TCP on loopback.
 type cluster struct {
-	t       *testing.T
-	timeout time.Duration
-	servers []*server
+	t        testing.TB
+	timeout  time.Duration
+	logLevel slog.Level
+	servers  []*server
 
 	mu sync.Mutex // guards each server's network fields
 }
@@ -47,7 +48,7 @@ type server struct {
 	conns    []net.Conn // dialled by it or to it
 }
 
-func newCluster(t *testing.T) *cluster {
+func newCluster(t testing.TB) *cluster {
 	c := &cluster{t: t, timeout: testTimeout}
 	t.TempDir() // so that its removal comes after the servers have stopped
 	t.Cleanup(func() {
@@ -59,7 +60,7 @@ func newCluster(t *testing.T) *cluster {
 }
 
 // startCluster returns size voters that have a leader.
-func startCluster(t *testing.T, size int, compaction Compaction) *cluster {
+func startCluster(t testing.TB, size int, compaction Compaction) *cluster {
 	c := newCluster(t)
 	c.form(size, compaction)
 	return c
@@ -100,7 +101,7 @@ func (s *server) tryStart(bootstrap bool) error {
 	s.dir, err = datadir.Open(s.path)
 	check(t, err)
 	s.store = state.NewStore()
-	logger := slog.New(slog.NewTextHandler(t.Output(), nil)).With("self", s.id[len(s.id)-1:])
+	logger := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: s.cluster.logLevel})).With("self", s.id[len(s.id)-1:])
 	s.Node, err = open(Config{
 		ID: s.id, Dir: s.dir, Store: s.store, Network: s, Logger: logger, Bootstrap: bootstrap, Compaction: s.compaction,
 	}, s.cluster.timeout)

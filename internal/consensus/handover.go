@@ -48,7 +48,7 @@ func (n *Node) TransferLead(ctx context.Context, id string) error {
 
 func (n *Node) chooseHeir(wanted string) (raft.ServerID, error) {
 	var best Peer
-	for _, peer := range n.Peers() {
+	for _, peer := range n.settledPeers() {
 		fit := peer.Voter && peer.ID != string(n.id) && n.answers(peer)
 		if fit && (wanted == "" || wanted == peer.ID) && peer.LastIndex >= best.LastIndex {
 			best = peer

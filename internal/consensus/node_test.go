@@ -254,26 +254,6 @@ func TestAFullDiskFailsWritesAndKeepsTheLead(t *testing.T) {
 	c.put("k", "taken")
 }
 
-func BenchmarkApply(b *testing.B) {
-	dir, err := datadir.Open(b.TempDir())
-	check(b, err)
-	n, err := Open(Config{ID: "a", Dir: dir, Store: state.NewStore(), Bootstrap: true})
-	check(b, err)
-	defer func() { check(b, errors.Join(n.Close(), dir.Close())) }()
-	eventually(b, "the lead", n.IsLeader)
-	value := strings.Repeat("v", 256)
-	b.SetParallelism(32)
-	b.ReportAllocs()
-	b.ResetTimer()
-	b.RunParallel(func(pb *testing.PB) {
-		for i := 0; pb.Next(); i++ {
-			if _, err := n.Apply(b.Context(), setKey(fmt.Sprint("key/", i%1000), value)); err != nil {
-				b.Error(err)
-			}
-		}
-	})
-}
-
 func TestALogThatCouldNotStartASegmentRecoversByItself(t *testing.T) {
 	t.Parallel()
 	c, s := startAlone(t, Compaction{})

@@ -48,6 +48,17 @@ func (n *Node) Peers() []Peer {
 	return peers
 }
 
+// settledPeers is Peers, after giving each voter the time to answer a new leader.
+func (n *Node) settledPeers() []Peer {
+	for began := time.Now(); ; {
+		t, peers := n.currentTerm(), n.Peers()
+		awaited := slices.ContainsFunc(peers, func(p Peer) bool { return p.Voter && p.LastIndex == 0 && p.Silence < n.timeout/2 })
+		if t == nil || !awaited || time.Since(began) > n.timeout || !retry.Sleep(t.ctx, 5*time.Millisecond) {
+			return peers
+		}
+	}
+}
+
 func servers(r *raft.Raft) []raft.Server { return r.GetConfiguration().Configuration().Servers }
 
 func voters(r *raft.Raft) []raft.ServerID {
@@ -120,7 +131,7 @@ func (n *Node) RemovePeer(ctx context.Context, id string) error {
 // be left have no majority in touch: that change could never be committed, nor undone.
 func (n *Node) withdraw(ctx context.Context, id string, change func(raft.ServerID, uint64, time.Duration) raft.IndexFuture) error {
 	return n.whileLeading(ctx, 1, func() error {
-		peers := n.Peers()
+		peers := n.settledPeers()
 		if !slices.ContainsFunc(peers, func(p Peer) bool { return p.ID == id }) {
 			return nil
 		}
@@ -138,18 +149,4 @@ func (n *Node) withdraw(ctx context.Context, id string, change func(raft.ServerI
 		}
 		return change(raft.ServerID(id), 0, commitTimeout).Error()
 	})
-}
-
-// WaitRemoved returns nil once the other voters no longer count on this
-// server's vote, so that it can stop without costing them their majority. A
-// server that is the only voter has nobody to wait for.
-func (n *Node) WaitRemoved(ctx context.Context) error {
-	for {
-		if ids := voters(n.raft); len(ids) < 2 || !slices.Contains(ids, n.id) {
-			return nil
-		}
-		if !retry.Sleep(ctx, n.timeout/50) {
-			return ctx.Err()
-		}
-	}
 }

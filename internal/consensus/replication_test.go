@@ -224,7 +224,6 @@ func TestPeersAreAddedPromotedAndRemoved(t *testing.T) {
 	second.wantValue("k", "v")
 
 	check(t, c.onLeader(func(s *server) error { return s.RemovePeer(t.Context(), first.id) }))
-	check(t, first.WaitRemoved(t.Context()))
 	first.stop()
 	c.put("k", "alone")
 	check(t, second.RemovePeer(t.Context(), "absent"))
