@@ -79,7 +79,12 @@ func TestReloadAppliesFilesAndFlapsNoCheck(t *testing.T) {
 
 	agent.WriteHCL(kept + `service { name = "broken" port = "x" }`)
 	agent.CLI("reload").Fails(1, "test.hcl:2: service.port")
+	agent.WriteHCL(kept + `node_meta { rack = "a" } check { id = "c" ttl = "1h" service_id = "unknown" }`)
+	agent.CLI("reload").Fails(1, `"unknown" does not exist`)
 	agent.Get("/v1/agent/service/old").Want(200)
+	if self := agent.Get("/v1/agent/self"); strings.Contains(self.Body, `"rack"`) {
+		t.Error("a reload that failed was half applied")
+	}
 
 	agent.WriteHCL(kept + `service { name = "new" } log_level = "debug" domain = "other"`)
 	agent.CLI("reload").OK()

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/legate-mesh/legate/internal/config"
 	"github.com/legate-mesh/legate/internal/telemetry"
@@ -36,6 +37,7 @@ type Agent struct {
 	stopping chan error // the first reason to stop
 
 	reloading sync.Mutex
+	config    atomic.Pointer[config.Config] // in force
 }
 
 // part is something that runs, or that must be closed. Parts start in order and
@@ -53,6 +55,7 @@ func New(ctx context.Context, options Options) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
+	w.agent.config.Store(w.Config)
 	return w.agent, nil
 }
 
@@ -113,15 +116,24 @@ func (a *Agent) stop(err error) {
 	}
 }
 
-// Reload applies the parts of cfg that can change while the agent runs.
+// Reload applies the parts of cfg that can change while the agent runs: all of
+// them, or on an error none.
 func (a *Agent) Reload(cfg *config.Config) error {
 	a.reloading.Lock()
 	defer a.reloading.Unlock()
-	var errs []error
-	for _, reload := range a.reloads {
-		errs = append(errs, reload(cfg))
+	// The rest stays as it is in force, which may be what the cluster said and not the files.
+	before := a.config.Load()
+	cfg = before.Reloaded(cfg)
+	for i, reload := range a.reloads {
+		if err := reload(cfg); err != nil {
+			for _, undo := range a.reloads[:i] {
+				err = errors.Join(err, undo(before))
+			}
+			return err
+		}
 	}
-	return errors.Join(errs...)
+	a.config.Store(cfg)
+	return nil
 }
 
 // Leave tells the cluster that this node is going for good. It does not stop the agent.

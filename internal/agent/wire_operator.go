@@ -19,6 +19,7 @@ func (w *wiring) wireOperator(context.Context) error {
 		o = &operator.Operator{Node: w.raft, Store: w.store, Roster: w.roster, Pilot: w.wireAutopilot()}
 		w.wireSnapshotSchedule()
 	}
+	w.operator = o
 	w.addRoutes(httpapi.OperatorRoutes(o, w.Config.Datacenter))
 	return nil
 }

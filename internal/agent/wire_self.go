@@ -2,8 +2,6 @@ package agent
 
 import (
 	"context"
-	"strconv"
-	"sync/atomic"
 
 	"github.com/legate-mesh/legate/internal/config"
 	"github.com/legate-mesh/legate/internal/httpapi"
@@ -13,35 +11,17 @@ import (
 )
 
 func (w *wiring) wireSelf(context.Context) error {
-	var inForce atomic.Pointer[config.Config]
-	inForce.Store(w.Config)
-	w.onReload(func(next *config.Config) error {
-		inForce.Store(inForce.Load().Reloaded(next))
-		return nil
-	})
 	w.addRoutes(httpapi.SelfRoutes(httpapi.Self{
-		Config: inForce.Load, NodeID: w.nodeID, AddStats: w.addStats, Reload: w.ReloadFiles,
+		Config: w.agent.config.Load, Profile: w.node.Profile, AddStats: w.figures().addStats, Reload: w.ReloadFiles,
 	}))
 	w.addRoutes(httpapi.ProfileRoutes(w.Config))
 	w.wireTelemetry()
 	return w.wireWatches()
 }
 
-func (w *wiring) addStats(stats httpapi.Stats) {
-	position, _ := w.relay.Position()
-	if !w.Config.Server {
-		stats["consul"]["known_servers"] = "0"
-		if position.Next != "" {
-			stats["consul"]["known_servers"] = "1"
-		}
-		return
-	}
-	stats["consul"]["leader"] = strconv.FormatBool(position.Leading())
-	stats["raft"] = w.raft.Stats()
-}
-
 func (w *wiring) wireTelemetry() {
 	telemetry.TrackRuntime()
+	w.onClose(w.figures().track())
 	metrics := telemetry.NewReporter(w.Config.Telemetry.ReportOptions(), telemetry.Named(w.Logger, "metrics"))
 	w.run("metrics", metrics.Run)
 	w.onReload(func(next *config.Config) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/legate-mesh/legate/internal/httpapi"
 	"github.com/legate-mesh/legate/internal/leader"
 	"github.com/legate-mesh/legate/internal/ops"
+	"github.com/legate-mesh/legate/internal/ops/operator"
 	"github.com/legate-mesh/legate/internal/relay"
 	"github.com/legate-mesh/legate/internal/state"
 )
@@ -80,6 +81,9 @@ type wiring struct {
 	// From wireACL.
 	tokens       ops.Tokens
 	defaultToken func() string
+
+	// From wireOperator, on servers.
+	operator *operator.Operator
 
 	// Any step may add to these.
 	routes    []httpapi.Route

@@ -42,7 +42,7 @@ var satisfiedKeys = []string{
 	"disable_anonymous_signature", "disable_coordinates", "disable_host_node_id", "disable_keyring_file", "disable_update_check",
 	"disable_http_unprintable_char_filter", "disable_kv_key_validation",
 	"encrypt_verify_incoming", "encrypt_verify_outgoing",
-	"protocol", "raft_protocol", "reap", "reporting", "rpc.enable_streaming", "use_streaming_backend",
+	"performance.leave_drain_time", "protocol", "raft_protocol", "reap", "reporting", "rpc.enable_streaming", "use_streaming_backend",
 	"telemetry.disable_compat_1.9", "telemetry.disable_per_tenancy_usage_metrics",
 	"telemetry.prometheus_retention_time", "telemetry.retry_failed_connection",
 	"tls_prefer_server_cipher_suites",

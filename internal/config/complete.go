@@ -81,8 +81,9 @@ func (l *loader) completeJoin() {
 }
 
 func (l *loader) hasRunBefore() bool {
-	entries, _ := os.ReadDir(l.DataDir) // an unreadable directory is reported when it is opened
-	return len(entries) > 0
+	entries, err := os.ReadDir(l.DataDir)
+	// Whoever runs validate may well be unable to read the agent's directory.
+	return len(entries) > 0 || errors.Is(err, os.ErrPermission)
 }
 
 func readSecret(path string) (Secret, error) {

@@ -178,7 +178,6 @@ type Locality struct {
 type Performance struct {
 	RaftMultiplier int           `key:"raft_multiplier"` // 1 to 10
 	RPCHoldTimeout time.Duration `key:"rpc_hold_timeout"`
-	LeaveDrainTime time.Duration `key:"leave_drain_time"`
 }
 
 // Autopilot is the autopilot configuration that a new cluster starts with.

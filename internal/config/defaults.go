@@ -16,7 +16,6 @@ func defaults() *Config {
 		Performance: Performance{
 			RaftMultiplier: 1,
 			RPCHoldTimeout: model.DefaultHoldTime,
-			LeaveDrainTime: 5 * time.Second,
 		},
 		Autopilot: Autopilot{
 			CleanupDeadServers:      true,

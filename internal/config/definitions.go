@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/legate-mesh/legate/internal/document"
 	"github.com/legate-mesh/legate/internal/entry"
@@ -101,6 +102,9 @@ func (l *loader) validateDefinitions() {
 		} else if check.RunsProgram() && !l.EnableLocalScriptChecks {
 			l.failAt(at, scriptsOff)
 		}
+		if check.ServiceID != "" && !l.mayHaveService(check.ServiceID) {
+			l.failAt(at, "ServiceID %q does not exist: define that service, or remove service_id", check.ServiceID)
+		}
 		l.warnIfReplaced(checks, check.CheckID(), at)
 	}
 	for i := range l.Watches {
@@ -108,6 +112,14 @@ func (l *loader) validateDefinitions() {
 			l.failAt(l.watchPlaces[i], "%w", err)
 		}
 	}
+}
+
+// mayHaveService is false only when the agent is sure to refuse a check of that
+// service: no file defines it, and none can have come through the API.
+func (l *loader) mayHaveService(id string) bool {
+	return l.reloading || l.hasRunBefore() || slices.ContainsFunc(l.Services, func(s model.ServiceDefinition) bool {
+		return id == s.ServiceID() || s.HasSidecar() && id == s.ServiceID()+model.SidecarSuffix
+	})
 }
 
 func (l *loader) warnIfReplaced(seen map[string]place, id string, at place) {

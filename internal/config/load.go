@@ -17,7 +17,7 @@ const maxReported = 50
 func Load(sources Sources) (*Config, error) { return load(sources, thisMachine()) }
 
 func load(sources Sources, host machine) (*Config, error) {
-	l := &loader{Config: defaults(), host: host}
+	l := &loader{Config: defaults(), host: host, reloading: sources.Reloading}
 	if sources.Dev {
 		l.Config = devDefaults()
 	}
@@ -44,9 +44,10 @@ func load(sources Sources, host machine) (*Config, error) {
 // loader builds one Config, and remembers where each setting came from.
 type loader struct {
 	*Config
-	host    machine
-	applied []source // with every key under its current name
-	errs    []error
+	host      machine
+	reloading bool
+	applied   []source // with every key under its current name
+	errs      []error
 
 	servicePlaces, checkPlaces, watchPlaces []place // parallel to the Config's lists
 	legacyTLS                               bool    // a certificate was given by the top-level keys

@@ -10,6 +10,8 @@ func (c *Config) Reloaded(next *Config) *Config {
 	merged := *c
 	merged.Services, merged.Checks, merged.Watches = next.Services, next.Checks, next.Watches
 	merged.LogLevel = next.LogLevel
+	merged.NodeMeta = next.NodeMeta
+	merged.DNS, merged.Recursors = next.DNS, next.Recursors
 	merged.TLS = next.TLS
 	merged.ACL.Tokens = next.ACL.Tokens
 	merged.Telemetry.FilterDefault, merged.Telemetry.PrefixFilter = next.Telemetry.FilterDefault, next.Telemetry.PrefixFilter

@@ -18,6 +18,8 @@ type Sources struct {
 	Paths  []string // files, and directories of them
 	Format string   // "hcl" or "json" to read every file whatever its name
 	HCL    []string
+	// Reloading says that the agent is running, and so may hold services that no file defines.
+	Reloading bool
 
 	flags []source // see DeclareFlags
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/legate-mesh/legate/internal/config"
 	"github.com/legate-mesh/legate/internal/model"
-	"github.com/legate-mesh/legate/internal/tlsconf"
 )
 
 // pollInterval is how often auto_reload_config looks at the files. Polling sees
@@ -33,10 +32,11 @@ func (d *daemon) reloadLocked() error {
 	if d.agent == nil {
 		return model.Unavailable("the agent has not finished starting: reload again once it has")
 	}
-	cfg, err := config.Load(d.Sources)
+	sources := d.Sources
+	sources.Reloading = true
+	cfg, err := config.Load(sources)
 	if err == nil {
-		// Finding a bad certificate now keeps the rest from being half applied.
-		_, err = tlsconf.New(cfg.TLS)
+		err = d.agent.Reload(cfg)
 	}
 	if err != nil {
 		return fmt.Errorf("%w\nThe agent keeps the configuration that it had", err)
@@ -51,7 +51,7 @@ func (d *daemon) reloadLocked() error {
 	}
 	d.loaded = cfg
 	d.logs.SetLevel(cfg.Level())
-	return d.agent.Reload(cfg)
+	return nil
 }
 
 // reloadOnDemand reloads at each SIGHUP and, with auto_reload_config, once

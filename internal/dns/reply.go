@@ -56,6 +56,7 @@ func (s *Server) respond(ctx context.Context, q query, buffer []byte) ([]byte, e
 	case n.form == outside:
 		var forwarded *dns.Msg
 		if a.records, forwarded, err = r.resolveOutside(ctx, &request, q.tcp); forwarded != nil {
+			queries.Inc()
 			return r.packForwarded(forwarded, q.packet, buffer), nil
 		}
 		reply.Authoritative = err == nil
@@ -72,7 +73,9 @@ func (s *Server) respond(ctx context.Context, q query, buffer []byte) ([]byte, e
 		}
 		s.report(err)
 	}
+	queries.Inc()
 	if err != nil {
+		failures.Inc()
 		a, reply.Rcode = answer{}, dns.RcodeServerFailure
 	}
 	if edns != nil {

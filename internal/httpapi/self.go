@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"maps"
 	"net/http"
 	"runtime"
 	"strconv"
@@ -20,7 +19,8 @@ type Stats map[string]map[string]string
 type Self struct {
 	// Config returns the configuration in force, which a reload changes.
 	Config func() *config.Config
-	NodeID string
+	// Profile returns what the agent tells its cluster about itself.
+	Profile func() model.Profile
 	// AddStats adds the figures of the agent's parts.
 	AddStats func(Stats)
 	// Reload reads the configuration files again.
@@ -42,7 +42,7 @@ type selfAnswer struct {
 	Config      selfConfig
 	DebugConfig debugConfig
 	Coord       coordinate
-	Member      api.AgentMember
+	Member      *api.AgentMember
 	Stats       Stats
 	Meta        map[string]string
 }
@@ -67,31 +67,18 @@ func (s Self) describe(r *Request) error {
 		return err
 	}
 	build := model.ThisBuild()
-	meta := map[string]string{"consul-network-segment": "", "consul-version": model.ConsulVersion}
-	maps.Copy(meta, cfg.NodeMeta)
+	profile := s.Profile()
 	return r.JSON(selfAnswer{
 		Config: selfConfig{
-			Datacenter: cfg.Datacenter, PrimaryDatacenter: cfg.Datacenter, NodeName: cfg.NodeName, NodeID: s.NodeID, Server: cfg.Server,
+			Datacenter: cfg.Datacenter, PrimaryDatacenter: cfg.Datacenter, NodeName: cfg.NodeName, NodeID: profile.Node.ID, Server: cfg.Server,
 			Version: model.ConsulVersion, Revision: build.Revision, BuildDate: build.Date, LegateVersion: model.Version,
 		},
-		DebugConfig: debugConfigOf(cfg, s.NodeID),
+		DebugConfig: debugConfigOf(cfg, profile.Node.ID),
 		Coord:       coordinate{Error: 1.5, Height: 1e-5},
-		Member:      s.member(cfg, build),
+		Member:      AgentMember(profile, model.MemberAlive),
 		Stats:       s.stats(cfg, build),
-		Meta:        meta,
+		Meta:        profile.Node.Meta,
 	})
-}
-
-func (s Self) member(cfg *config.Config, build model.Build) api.AgentMember {
-	tags := map[string]string{
-		"role": "node", "id": s.NodeID, "dc": cfg.Datacenter, "segment": "", "build": model.ConsulVersion + ":" + build.Revision,
-	}
-	if cfg.Server {
-		tags["role"], tags["port"] = "consul", strconv.Itoa(cfg.Ports.Server)
-	}
-	return api.AgentMember{
-		Name: cfg.NodeName, Addr: cfg.Network.Advertise.String(), Port: cfg.Network.Cluster.Port(), Tags: tags, Status: int(model.MemberAlive),
-	}
 }
 
 func (s Self) stats(cfg *config.Config, build model.Build) Stats {

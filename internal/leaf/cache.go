@@ -9,6 +9,7 @@ import (
 
 	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/retry"
+	"github.com/legate-mesh/legate/internal/telemetry"
 )
 
 const (
@@ -125,6 +126,8 @@ func (c *Cache) look(s *slot, r Request) (*Leaf, time.Time) {
 	return s.leaf, due
 }
 
+var failedRequests = telemetry.NewCounter("mesh.leaf_failures", "Times that this agent could not get a service's certificate signed.")
+
 // renew replaces the slot's leaf, unless another caller does so first.
 func (c *Cache) renew(ctx context.Context, s *slot, r Request) error {
 	select {
@@ -138,6 +141,7 @@ func (c *Cache) renew(ctx context.Context, s *slot, r Request) error {
 	}
 	leaf, err := issue(ctx, r.Sign)
 	if err != nil {
+		failedRequests.Inc()
 		return err
 	}
 

@@ -5,7 +5,10 @@ import (
 	"time"
 
 	"github.com/legate-mesh/legate/internal/state"
+	"github.com/legate-mesh/legate/internal/telemetry"
 )
+
+var blockedQueries = telemetry.NewGauge("rpc.queries_blocking", "Blocking queries that are waiting on this agent.")
 
 // Reader answers reads whose results are bytes. It blocks, follows the
 // caller's token meanwhile, and encodes each answer once for all who may share it.
@@ -80,6 +83,8 @@ func (r *Reader) block(ctx context.Context, q *Query, tokens Tokens, want state.
 		return Reply{}, err
 	}
 	defer feed.Release()
+	blockedQueries.Add(1)
+	defer blockedQueries.Add(-1)
 	timeout := time.NewTimer(q.Wait)
 	defer timeout.Stop()
 

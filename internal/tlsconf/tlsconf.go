@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/legate-mesh/legate/internal/config"
 )
@@ -53,6 +54,17 @@ func (s *Set) Reload(settings config.TLS) error {
 // SetIssued gives the agent the certificate that auto_encrypt obtained. It is
 // shown wherever no cert_file is configured.
 func (s *Set) SetIssued(certificate *tls.Certificate) { s.issued.Store(certificate) }
+
+// FirstExpiry returns when the first of the agent's certificates expires, or
+// the zero time if it has none.
+func (s *Set) FirstExpiry() (first time.Time) {
+	for _, holder := range []*Holder{s.HTTPS, s.GRPC, s.Cluster} {
+		if c := holder.Certificate(); c != nil && c.Leaf != nil && (first.IsZero() || c.Leaf.NotAfter.Before(first)) {
+			first = c.Leaf.NotAfter
+		}
+	}
+	return first
+}
 
 // Holder is the current TLS settings of one kind of listener. It is safe for concurrent use.
 type Holder struct {
