@@ -103,9 +103,17 @@ func TestAServerWithADivergedLogCatchesUpFromASnapshot(t *testing.T) {
 			for _, s := range c.reachable() {
 				c.compactPast(s, common+5)
 			}
+			// Until a restart, compacted entries can still be read from the open segment.
+			for _, s := range c.reachable() {
+				s.stop()
+				s.start()
+			}
 			c.put("k", "v")
 			old.isolate(false)
 			c.settle()
+			if installed, err := newestSnapshot(old.storage.snapshots); err != nil || installed.Index <= common {
+				t.Fatalf("no snapshot was installed: %+v, %v", installed, err)
+			}
 			for range 3 {
 				c.settle() // appends work after the snapshot too
 			}
