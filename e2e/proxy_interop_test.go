@@ -13,7 +13,7 @@ import (
 	"github.com/legate-mesh/legate/e2e/harness"
 )
 
-func TestProxyExchangesTrafficWithConsulsProxy(t *testing.T) {
+func TestInteropProxyExchangesTrafficWithConsulsProxy(t *testing.T) {
 	t.Parallel()
 	a := harness.Dev(t, harness.Config{})
 	theirs := a.Sidecar(harness.Workload{Name: "theirs", Upstreams: []string{"ours"}, Binary: harness.Tool(t, "consul")})
@@ -29,7 +29,7 @@ func TestProxyExchangesTrafficWithConsulsProxy(t *testing.T) {
 	}
 }
 
-func TestProxyWorksAgainstAConsulAgent(t *testing.T) {
+func TestInteropProxyWorksAgainstAConsulAgent(t *testing.T) {
 	t.Parallel()
 	a := harness.Consul(t, harness.Config{})
 	local, port := harness.Loopback(harness.Echo(t, "db")), harness.Port(t)
@@ -44,7 +44,7 @@ func TestProxyWorksAgainstAConsulAgent(t *testing.T) {
 	requireCut(t, open, 5*time.Second)
 }
 
-func TestCLIStepsAreWhatConsulPrints(t *testing.T) {
+func TestInteropCLIStepsAreWhatConsulPrints(t *testing.T) {
 	t.Parallel()
 	consul := harness.Tool(t, "consul")
 	t.Run("its CLI on its agent", func(t *testing.T) {

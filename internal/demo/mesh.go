@@ -102,7 +102,7 @@ func (m *mesh) startAgent(ctx context.Context, logs *telemetry.Logs) error {
 	// Not from the environment, which may name the user's own cluster.
 	transport := &http.Transport{}
 	m.stops = append(m.stops, transport.CloseIdleConnections)
-	if m.client, err = api.NewClient(&api.Config{Address: address(m.ports.http), Scheme: "http", HttpClient: &http.Client{Transport: transport}}); err != nil {
+	if m.client, err = api.NewClient(&api.Config{Address: address(m.ports.http), Scheme: "http", Token: "demo", HttpClient: &http.Client{Transport: transport}}); err != nil {
 		return err
 	}
 	return await(ctx, "the agent to lead", func() error {
