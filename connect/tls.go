@@ -57,7 +57,7 @@ func (s *Service) clientConfig(service, datacenter string, verified func(Identit
 		MinVersion:                  tls.VersionTLS12,
 		ServerName:                  service + ".default." + cmp.Or(datacenter, own.Datacenter) + ".internal." + own.TrustDomain,
 		DynamicRecordSizingDisabled: true,
-		InsecureSkipVerify:          true, //nolint:gosec // VerifyConnection checks the chain, and a URI in place of a host name
+		InsecureSkipVerify:          true, // VerifyConnection checks the chain, and a URI in place of a host name
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 			return &s.keys.get().leaf.Certificate, nil
 		},

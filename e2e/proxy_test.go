@@ -255,6 +255,27 @@ func TestProxyCarriesOnWhileTheAgentIsDown(t *testing.T) {
 	}
 }
 
+func TestProxyOnAClientCarriesOnWhileTheServersAreDown(t *testing.T) {
+	t.Parallel()
+	cluster := harness.StartCluster(t, 1, 1, harness.Config{})
+	server := cluster.Servers[0]
+	_, _, upstream := webAndDB(cluster.Clients[0])
+	open := harness.OpenEcho(t, upstream)
+	server.SetIntention("web", "db", api.IntentionActionDeny)
+	requireCut(t, open, time.Second)
+	server.SetIntention("web", "db", api.IntentionActionAllow)
+	open = harness.OpenEcho(t, upstream)
+
+	server.Kill()
+	harness.Throughout(t, 5*time.Second, "new connections", answeredBy(upstream, "db"))
+	server.Start()
+	harness.Throughout(t, 4*time.Second, "new connections as the server returns", answeredBy(upstream, "db"))
+	harness.Check(t, open.Ping())
+
+	cluster.Clients[0].WaitLeader().SetIntention("web", "db", api.IntentionActionDeny)
+	requireCut(t, open, time.Second)
+}
+
 func TestProxyDrainsOnSIGTERM(t *testing.T) {
 	t.Parallel()
 	a := harness.Dev(t, harness.Config{})
@@ -277,6 +298,34 @@ func TestProxyDrainsOnSIGTERM(t *testing.T) {
 	if db.Wait() != 0 || web.Wait() != 0 {
 		t.Errorf("the drained sidecars exited with %d and %d", db.Wait(), web.Wait())
 	}
+}
+
+func TestProxyTakesTheIdentityOfItsNewRegistration(t *testing.T) {
+	t.Parallel()
+	a := harness.Dev(t, harness.Config{})
+	web, _, upstream := webAndDB(a)
+	a.SetIntention("web", "db", api.IntentionActionDeny)
+	harness.Eventually(t, "the deny", callFails(upstream))
+	web.Registration.Name = "shop"
+	harness.Check(t, a.API().Agent().ServiceRegister(web.Registration))
+	harness.Eventually(t, "a call as shop", answeredBy(upstream, "db"))
+}
+
+// The services are those of docs/mesh.md, on ports of the test's own.
+func TestProxyAsTheDocsSetItUp(t *testing.T) {
+	t.Parallel()
+	page, err := os.ReadFile(filepath.Join(harness.Root(t), "docs", "mesh.md"))
+	harness.Check(t, err)
+	_, hcl, _ := strings.Cut(string(page), "```hcl\n")
+	hcl, _, _ = strings.Cut(hcl, "```")
+	port := harness.Port(t)
+	hcl = strings.NewReplacer("5432", fmt.Sprint(harness.Echo(t, "db")), "8080", fmt.Sprint(harness.Port(t)), "9191", fmt.Sprint(port)).Replace(hcl)
+	a := harness.Dev(t, harness.Config{HCL: hcl})
+	a.Spawn("connect", "proxy", "-sidecar-for", "db")
+	a.Spawn("connect", "proxy", "-sidecar-for", "web")
+	open := harness.OpenEcho(t, harness.Loopback(port))
+	a.CLI("intention", "create", "-deny", "web", "db").OK()
+	requireCut(t, open, time.Second)
 }
 
 func TestProxyFromFlagsAlone(t *testing.T) {
@@ -312,6 +361,8 @@ func TestProxySaysWhyItCannotStart(t *testing.T) {
 	a.Get("/v1/agent/service/db-proxy").Want(http.StatusNotFound)
 	a.Kill()
 	a.CLI("connect", "proxy", "-sidecar-for=plain").Fails(1, "cannot reach the agent")
+	a.HCL = "connect { enabled = false }"
+	a.Start().WaitLeader().CLI("connect", "proxy", "-service=web", fmt.Sprint("-upstream=db:", harness.Port(t))).Fails(1, "the service mesh is off", "connect.enabled")
 }
 
 func TestDemo(t *testing.T) {

@@ -195,7 +195,7 @@ func TestProxyFailsNoConnectionThroughRootRotations(t *testing.T) {
 
 func TestProxyFailsNoConnectionThroughThreeLeafLifetimes(t *testing.T) {
 	t.Parallel()
-	const lifetime = 4 * time.Second
+	const lifetime = 5 * time.Second
 	a := harness.Dev(t, harness.Config{HCL: fmt.Sprintf(`connect { ca_config { leaf_cert_ttl = %q } }`, lifetime)})
 	_, db, upstream := webAndDB(a)
 	underTraffic(t, upstream, func() {

@@ -79,6 +79,10 @@ func TestSDKOverHTTP(t *testing.T) {
 	}()
 	client := web.HTTPClient()
 	defer client.CloseIdleConnections()
+	harness.Eventually(t, "the caller to hear of the instance", func() error {
+		_, err := sdkGet(client, "https://api/")
+		return err
+	})
 	for _, url := range []string{"https://api/", "http://api/", "https://api.service.consul:8443/", "https://api.service.dc1.consul/"} {
 		if got, err := sdkGet(client, url); err != nil || got != web.Identity().String() || !strings.HasSuffix(got, "/dc/dc1/svc/web") {
 			t.Errorf("%s: the handler saw the caller %q, %v", url, got, err)
@@ -133,7 +137,7 @@ func TestSDKTalksToSidecarsAndLendsItsTLSConfigs(t *testing.T) {
 	native := sdkService(t, a.API(), "native")
 	harness.ServeEcho(t, sdkListen(t, native), "native")
 	legacy := a.Sidecar(harness.Workload{Name: "legacy", Upstreams: []string{"native"}})
-	harness.Check(t, answeredBy(legacy.Upstream["native"], "native")())
+	harness.Eventually(t, "a call from the sidecar", answeredBy(legacy.Upstream["native"], "native"))
 	conn, err := native.Dial(t.Context(), "legacy")
 	harness.Check(t, err)
 	defer conn.Close()

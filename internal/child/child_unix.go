@@ -10,7 +10,7 @@ import (
 
 // Shell returns the command that runs line in the user's shell.
 func Shell(getenv func(string) string, line string) *exec.Cmd {
-	return exec.Command(cmp.Or(getenv("SHELL"), "/bin/sh"), "-c", line) //nolint:gosec,noctx // it is the user's own command, and Process ends it
+	return exec.Command(cmp.Or(getenv("SHELL"), "/bin/sh"), "-c", line) // it is the user's own command, and Process ends it
 }
 
 // Signal sends a signal to the command and to what it has started.

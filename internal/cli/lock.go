@@ -86,7 +86,7 @@ func (l *lockFlags) run(ctx context.Context, c *Console, args []string) error {
 }
 
 func (l *lockFlags) runChild(ctx context.Context, c *Console, words []string, lost <-chan struct{}) error {
-	cmd := exec.Command(words[0], words[1:]...) //nolint:gosec,noctx // it is the user's own command, and package child ends it
+	cmd := exec.Command(words[0], words[1:]...) // it is the user's own command, and package child ends it
 	if l.shell {
 		cmd = child.Shell(c.Getenv, strings.Join(words, " "))
 	}
