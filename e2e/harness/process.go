@@ -30,6 +30,7 @@ type Process struct {
 	stdout, stderr output
 	both           output
 	exited         chan struct{}
+	paused         bool
 }
 
 // Start starts a command, which is killed when the test ends.
