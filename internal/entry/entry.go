@@ -117,6 +117,7 @@ func Prepare(e api.ConfigEntry) error {
 		model.ValidateMeta("Meta", e.GetMeta(), true),
 		checkText(reflect.ValueOf(e)),
 		kinds[e.GetKind()].prepare(e),
+		checkStorable(e),
 	)
 	if err != nil {
 		return model.Invalid("%s is invalid: %w", Title(e), err)
@@ -125,6 +126,19 @@ func Prepare(e api.ConfigEntry) error {
 		if field := reflect.ValueOf(e).Elem().FieldByName(scope); field.IsValid() {
 			field.SetZero()
 		}
+	}
+	return nil
+}
+
+// checkStorable refuses what no server could read back from the log, such as a
+// number in a free-form Config that is too large for a float.
+func checkStorable(e api.ConfigEntry) error {
+	data, err := Stored{e}.MarshalBinary()
+	if err == nil {
+		err = new(Stored).UnmarshalBinary(data)
+	}
+	if err != nil {
+		return fmt.Errorf("it cannot be stored: %w", err)
 	}
 	return nil
 }

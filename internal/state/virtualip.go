@@ -169,7 +169,7 @@ func (tx *txn) putManualIPs(service string, addresses []string) {
 	for _, address := range addresses {
 		tx.manualOwners.put(tx, address, key)
 	}
-	ip.Manual = addresses
+	ip.Manual = append([]string(nil), addresses...) // nil if empty, as after a snapshot
 	tx.virtualIPs.put(tx, key, ip)
 	tx.touch(VirtualIPTopic(service))
 }
