@@ -130,6 +130,7 @@ func TestEntriesThatDoNotFit(t *testing.T) {
 		"does not permit advanced routing":              {`service-router web `},
 		`service "a" has "tcp" which is not "http"`:     {`service-defaults web Protocol = "http"`, `service-resolver web Failover { "*" { Service = "a" } }`},
 		"has an external SNI":                           {`service-defaults web ExternalSNI = "a.test"`, webSubsets},
+		"over the fixed limit of 16384":                 {`service-resolver web Failover { "*" { Datacenters = [` + strings.Repeat(`"dc2",`, 20_000) + `] } }`},
 		"over the fixed limit of 4096 splits":           doubling,
 	} {
 		if _, err := compile(entriesOf(t, entries...), chain.Overrides{}); err == nil || !strings.Contains(err.Error(), want) {

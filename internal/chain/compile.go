@@ -12,11 +12,12 @@ import (
 // scope is the only namespace and the only partition.
 const scope = "default"
 
-// Bounds on one chain. Nested splitters multiply, so a few small entries could
-// otherwise keep every server busy for good.
+// Bounds on one chain. Nested splitters and failovers multiply, so a few small
+// entries could otherwise keep every server busy for good.
 const (
-	maxSplits = 4096 // made while flattening
-	maxDepth  = 64   // of nested splitters, and of redirects in a row
+	maxSplits  = 4096  // made while flattening
+	maxLookups = 16384 // of a resolver, for a route, a split, a redirect or a failover
+	maxDepth   = 64    // of nested splitters, and of redirects in a row
 )
 
 // Request says which chain to compile.
@@ -59,6 +60,7 @@ type compiler struct {
 	splitters map[string]*Node
 	nesting   []string // the splitters being flattened, outermost first
 	splits    int
+	lookups   int
 }
 
 // Compile returns a service's chain, or says why its entries do not fit together.

@@ -99,10 +99,18 @@ func References(e api.ConfigEntry) []string {
 func Reach(entries Entries, service string) []string {
 	return Closure(service, func(from string) (next []string) {
 		for _, kind := range RoutingKinds {
-			next = append(next, References(entries.Entry(kind, from))...)
+			if Consults(service, kind, from) {
+				next = append(next, References(entries.Entry(kind, from))...)
+			}
 		}
 		return next
 	})
+}
+
+// Consults reports whether a service's chain looks at an entry of a service that
+// it reaches. It looks at no router but its own.
+func Consults(service, kind, reached string) bool {
+	return kind != api.ServiceRouter || reached == service
 }
 
 // Closure returns, sorted, start and all that neighbours leads to from it.

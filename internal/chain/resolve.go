@@ -57,7 +57,13 @@ var noResolver api.ServiceResolverConfigEntry
 // with the resolver entry there. A peer's services have their entries in the peer.
 func (c *compiler) follow(p place) (place, *api.ServiceResolverConfigEntry, error) {
 	var path []place
-	for p.peer == "" {
+	for {
+		if c.lookups++; c.lookups > maxLookups {
+			return p, nil, fmt.Errorf("its routes, splits, redirects and failovers are over the fixed limit of %d", maxLookups)
+		}
+		if p.peer != "" {
+			return p, &noResolver, nil
+		}
 		if slices.Contains(path, p) {
 			return p, nil, redirectLoop(append(path, p))
 		}
@@ -84,7 +90,6 @@ func (c *compiler) follow(p place) (place, *api.ServiceResolverConfigEntry, erro
 		}
 		return p, e, nil
 	}
-	return p, &noResolver, nil
 }
 
 func redirectLoop(path []place) error {
@@ -127,13 +132,14 @@ func (c *compiler) failover(from place, e *api.ServiceResolverConfigEntry) (*Fai
 		rule = e.Failover["*"]
 	}
 	var ids []string
+	listed := map[place]bool{from: true}
 	for _, to := range failoverPlaces(rule) {
 		p, resolver, err := c.follow(from.moved(to))
 		if err != nil {
 			return nil, err
 		}
-		if id := c.target(p, resolver).ID; p != from && !slices.Contains(ids, id) {
-			ids = append(ids, id)
+		if !listed[p] {
+			listed[p], ids = true, append(ids, c.target(p, resolver).ID)
 		}
 	}
 	if len(ids) == 0 {

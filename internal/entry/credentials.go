@@ -29,7 +29,13 @@ func checkTLSVersions(lowest, highest string, suites []string) error {
 	)
 }
 
+// maxPrivateKeyLength fits an RSA key of 16,384 bits. Checking a much larger one takes minutes.
+const maxPrivateKeyLength = 16 << 10
+
 func prepareInlineCertificate(e *api.InlineCertificateConfigEntry) error {
+	if len(e.PrivateKey) > maxPrivateKeyLength {
+		return fmt.Errorf("PrivateKey is longer than the fixed limit of %d bytes", maxPrivateKeyLength)
+	}
 	if _, err := tls.X509KeyPair([]byte(e.Certificate), []byte(e.PrivateKey)); err != nil {
 		return fmt.Errorf("Certificate and PrivateKey must be a pair in PEM: %w", err)
 	}

@@ -2,6 +2,7 @@ package entry
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -152,6 +153,26 @@ func TestAWrongEntryIsRefusedByItsField(t *testing.T) {
 		_, err := decodeText(c.text)
 		if model.KindOf(err) != model.KindInvalid || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s\ngave %v\nwant %s", c.text, err, c.want)
+		}
+	}
+}
+
+func TestSubsetsShareOneBudgetForTheirFilters(t *testing.T) {
+	for _, c := range []struct {
+		subsets      int
+		filter, want string
+	}{
+		{maxSubsets, "Service.Meta.version == 1 and canary not in Service.Tags", "<nil>"},
+		{maxSubsets + 1, "", "over the fixed limit"},
+		{1, "(((a == 1)))", "<nil>"},
+		{maxSubsets, "(((a == 1)))", ".Filter"},
+	} {
+		e := &api.ServiceResolverConfigEntry{Kind: api.ServiceResolver, Name: "web", Subsets: map[string]api.ServiceResolverSubset{}}
+		for i := range c.subsets {
+			e.Subsets[fmt.Sprint("v", i)] = api.ServiceResolverSubset{Filter: c.filter}
+		}
+		if got := fmt.Sprint(Prepare(e)); !strings.Contains(got, c.want) {
+			t.Errorf("%d subsets with %q: got %s, want %s", c.subsets, c.filter, got, c.want)
 		}
 	}
 }

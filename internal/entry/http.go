@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
 
@@ -16,14 +16,14 @@ import (
 
 var httpMethods = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "CONNECT", "OPTIONS", "TRACE"}
 
-// maxRegexLength keeps a pattern cheap enough to compile on every server and proxy.
 const maxRegexLength = 4 << 10
 
+// checkRegex only parses, which finds every error: compiling would expand counted repeats.
 func checkRegex(field, expression string) error {
 	if len(expression) > maxRegexLength {
 		return fmt.Errorf("%s is longer than the limit of %d bytes", field, maxRegexLength)
 	}
-	if _, err := regexp.Compile(expression); err != nil {
+	if _, err := syntax.Parse(expression, syntax.Perl); err != nil {
 		return fmt.Errorf("%s is not an RE2 expression: %w", field, err)
 	}
 	return nil

@@ -2,11 +2,13 @@ package entry
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 
 	"github.com/hashicorp/consul/api"
+	"github.com/hashicorp/go-bexpr"
 
 	"github.com/legate-mesh/legate/internal/model"
 )
@@ -14,10 +16,21 @@ import (
 // A subset's name becomes a label of a TLS server name.
 var subsetName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
 
+// Parsing a filter can be slow, so the subsets of one resolver share a budget
+// of about a second.
+const (
+	maxSubsets        = 256
+	subsetFilterSteps = 5_000_000
+)
+
 func prepareResolver(e *api.ServiceResolverConfigEntry) error {
+	if len(e.Subsets) > maxSubsets {
+		return fmt.Errorf("Subsets is over the fixed limit of %d", maxSubsets)
+	}
+	steps := subsetFilterSteps / uint64(max(len(e.Subsets), 10))
 	return cmp.Or(
 		serviceName("Name", e.Name),
-		eachKey("Subsets", e.Subsets, checkSubset),
+		eachKey("Subsets", e.Subsets, func(name string, s api.ServiceResolverSubset) error { return checkSubset(name, s, steps) }),
 		checkOwnSubset(e, "DefaultSubset", e.Name, e.DefaultSubset),
 		refuse(e.Redirect != nil && len(e.Failover) > 0, "Redirect and Failover exclude each other: keep one"),
 		optional("Redirect", e.Redirect, func(r *api.ServiceResolverRedirect) error { return checkRedirect(e, r) }),
@@ -29,14 +42,14 @@ func prepareResolver(e *api.ServiceResolverConfigEntry) error {
 	)
 }
 
-func checkSubset(name string, subset api.ServiceResolverSubset) error {
+func checkSubset(name string, subset api.ServiceResolverSubset, filterSteps uint64) error {
 	if !subsetName.MatchString(name) {
-		return refuse(true, "Name must be 1 to 63 lower-case letters, digits and inner dashes")
+		return errors.New("Name must be 1 to 63 lower-case letters, digits and inner dashes")
 	}
 	if subset.Filter == "" {
 		return nil
 	}
-	if _, err := model.ParseFilter(subset.Filter); err != nil {
+	if _, err := model.ParseFilter(subset.Filter, bexpr.WithMaxExpressions(filterSteps)); err != nil {
 		return fmt.Errorf("Filter: %w", err)
 	}
 	return nil

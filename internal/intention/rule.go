@@ -2,6 +2,7 @@ package intention
 
 import (
 	"fmt"
+	"sync"
 
 	"github.com/hashicorp/consul/api"
 )
@@ -11,21 +12,27 @@ const DefaultReason = "Default behavior configured by ACLs"
 
 // Rule is one intention, ready to decide. The nil Rule stands for no intention.
 type Rule struct {
-	Intention   *api.Intention
-	permissions []permission
+	Intention *api.Intention
+	// permissions are compiled at the first request, which a server never sees.
+	permissions func() []permission
 }
 
 func newRule(i *api.Intention) *Rule {
 	r := &Rule{Intention: i}
-	for _, p := range i.Permissions {
-		r.permissions = append(r.permissions, newPermission(p))
+	if r.PerRequest() {
+		r.permissions = sync.OnceValue(func() (compiled []permission) {
+			for _, p := range i.Permissions {
+				compiled = append(compiled, newPermission(p))
+			}
+			return compiled
+		})
 	}
 	return r
 }
 
 // PerRequest reports whether the rule has HTTP permissions, and so can decide
 // only one request at a time.
-func (r *Rule) PerRequest() bool { return r != nil && len(r.permissions) > 0 }
+func (r *Rule) PerRequest() bool { return r != nil && len(r.Intention.Permissions) > 0 }
 
 // AllowsConnection decides for a caller whose requests nobody will look at. A
 // rule with HTTP permissions therefore denies.
@@ -43,8 +50,9 @@ func (r *Rule) AllowsRequest(request Request, defaultAllow bool) bool {
 		return r.AllowsConnection(defaultAllow)
 	}
 	request.Path = NormalizePath(request.Path)
-	for i := range r.permissions {
-		if allowed, decided := r.permissions[i].decide(&request); decided {
+	permissions := r.permissions()
+	for i := range permissions {
+		if allowed, decided := permissions[i].decide(&request); decided {
 			return allowed
 		}
 	}
@@ -59,7 +67,7 @@ func (r *Rule) Reason() string {
 	i := r.Intention
 	layer, outcome := "L4", "Action: DENY"
 	if r.PerRequest() {
-		layer, outcome = "L7", fmt.Sprintf("Permissions: %d", len(r.permissions))
+		layer, outcome = "L7", fmt.Sprintf("Permissions: %d", len(r.Intention.Permissions))
 	} else if i.Action == api.IntentionActionAllow {
 		outcome = "Action: ALLOW"
 	}

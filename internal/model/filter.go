@@ -16,7 +16,7 @@ func ParseFilter(expression string, options ...bexpr.Option) (*bexpr.Evaluator, 
 	if len(expression) > MaxFilterLength {
 		return nil, Invalid("%s: the filter is %d bytes, over the fixed limit of %d", failed, len(expression), MaxFilterLength)
 	}
-	evaluator, err := bexpr.CreateEvaluator(expression, append(options, bexpr.WithMaxExpressions(maxFilterSteps))...)
+	evaluator, err := bexpr.CreateEvaluator(expression, append([]bexpr.Option{bexpr.WithMaxExpressions(maxFilterSteps)}, options...)...)
 	if err != nil {
 		return nil, Invalid("%s: %.300s (check the filter's syntax; brackets may nest only a few levels deep)", failed, err.Error())
 	}

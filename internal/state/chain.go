@@ -69,7 +69,9 @@ func (v *View) eachChainEntry(service string, visit func(kind, name string)) {
 	for _, reached := range chain.Reach(v, service) {
 		visit(api.ServiceDefaults, reached)
 		for _, kind := range chain.RoutingKinds {
-			visit(kind, reached)
+			if chain.Consults(service, kind, reached) {
+				visit(kind, reached)
+			}
 		}
 	}
 }

@@ -45,14 +45,26 @@ func isPermissive(e api.ConfigEntry) bool {
 
 // settleChainsThrough wakes and compiles each chain that can reach a service.
 func (tx *txn) settleChainsThrough(service string) error {
-	referrers := func(to string) []string { return tx.referrers.list(compound(to, "")) }
-	for _, affected := range chain.Closure(service, referrers) {
-		tx.wake(ChainTopic(affected))
-		if err := tx.checkChain(affected); err != nil {
+	referrers := func(kind, to string) []string { return tx.referrers.list(compound(to, kind, "")) }
+	affected := chain.Closure(service, func(to string) []string {
+		return append(referrers(api.ServiceSplitter, to), referrers(api.ServiceResolver, to)...)
+	})
+	// A router counts only in its own chain, so the search ends at one.
+	for _, reached := range affected {
+		affected = append(affected, referrers(api.ServiceRouter, reached)...)
+	}
+	slices.Sort(affected)
+	for _, name := range slices.Compact(affected) {
+		if err := tx.settleChain(name); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (tx *txn) settleChain(service string) error {
+	tx.wake(ChainTopic(service))
+	return tx.checkChain(service)
 }
 
 // checkChain needs no real datacenter: whether a chain compiles does not depend on it.

@@ -290,6 +290,7 @@ func (m meshState) reloaded(view *state.View) *state.View {
 func TestAChangedMeshAnswerWakesItsWatchersWithAHigherIndex(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m, answers := newMeshState(t), meshAnswers(t)
+		m.must(`proxy-defaults global Config { protocol = "http" }`) // or most routers would be refused
 		subscriptions, known := map[state.Topic]*state.Subscription{}, map[state.Topic]string{}
 		for topic, answer := range answers {
 			subscriptions[topic], known[topic] = m.store.Subscribe(topic), answer(m.store.View())

@@ -110,7 +110,9 @@ func (tx *txn) settleEntry(kind, name string) error {
 	case api.ServiceIntentions:
 		tx.wakeIntentionsTo(name)
 		return tx.checkIntentions(name)
-	case api.ServiceRouter, api.ServiceSplitter, api.ServiceResolver:
+	case api.ServiceRouter:
+		return tx.settleChain(name)
+	case api.ServiceSplitter, api.ServiceResolver:
 		return tx.settleChainsThrough(name)
 	case api.ServiceDefaults:
 		tx.wakeAll(kindDefaults)

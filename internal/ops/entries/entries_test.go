@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/hashicorp/consul/api"
 
@@ -16,19 +15,8 @@ import (
 	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/ops"
 	"github.com/legate-mesh/legate/internal/state"
+	"github.com/legate-mesh/legate/internal/state/statetest"
 )
-
-// loneLog applies commands straight to a store.
-type loneLog struct{ store *state.Store }
-
-func (l loneLog) Apply(_ context.Context, cmd state.Command) (state.Outcome, error) {
-	data, err := state.Encode(cmd, time.Now())
-	if err != nil {
-		return state.Outcome{}, err
-	}
-	outcome := l.store.Apply([]state.Entry{{Index: l.store.View().Applied() + 1, Data: data}})[0]
-	return outcome, outcome.Err
-}
 
 var root = ops.Caller{Grant: ops.Grant{Rights: acl.AllowAll()}}
 
@@ -55,9 +43,9 @@ type cluster struct {
 }
 
 func newCluster(ctx context.Context) cluster {
-	store := state.NewStore()
-	c := cluster{Writer: Writer{Store: store, Log: loneLog{store}}, Decider: Decider{Source: store}}
-	must(c.Log.Apply(ctx, &state.SetCA{Seen: 1, Public: model.CARoots{TrustDomain: "td.consul"}}))
+	log := statetest.NewLog()
+	c := cluster{Writer: Writer{Store: log.Store, Log: log}, Decider: Decider{Source: log.Store}}
+	log.Must(&state.SetCA{Seen: log.Store.View().Index(state.CATopic), Public: model.CARoots{TrustDomain: "td.consul"}})
 	c.webToDB = must(c.CreateIntention(ctx, root, between("web", "db", "allow")))
 	return c
 }
@@ -215,6 +203,18 @@ func BenchmarkAuthorizeAmong200(b *testing.B) {
 	for b.Loop() {
 		if !must(c.Authorize(b.Context(), caller, params)).Authorized {
 			b.Fatal("denied")
+		}
+	}
+}
+
+func BenchmarkEditOneIntentionAmong1000(b *testing.B) {
+	c := newCluster(b.Context())
+	for i := range 999 {
+		must(c.CreateIntention(b.Context(), root, between(fmt.Sprint("service-", i), "db", "allow")))
+	}
+	for i := 0; b.Loop(); i++ {
+		if err := c.PutIntention(b.Context(), root, Pair{Source: "web", Destination: "db"}, api.Intention{Action: "deny", Description: fmt.Sprint(i)}); err != nil {
+			b.Fatal(err)
 		}
 	}
 }
