@@ -164,8 +164,8 @@ func TestSubsetsShareOneBudgetForTheirFilters(t *testing.T) {
 	}{
 		{maxSubsets, "Service.Meta.version == 1 and canary not in Service.Tags", "<nil>"},
 		{maxSubsets + 1, "", "over the fixed limit"},
-		{1, "(((a == 1)))", "<nil>"},
-		{maxSubsets, "(((a == 1)))", ".Filter"},
+		{1, "((((a == 1))))", "<nil>"},
+		{maxSubsets, "((((a == 1))))", ".Filter"},
 	} {
 		e := &api.ServiceResolverConfigEntry{Kind: api.ServiceResolver, Name: "web", Subsets: map[string]api.ServiceResolverSubset{}}
 		for i := range c.subsets {

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/consul/api"
 	"pgregory.net/rapid"
 
+	"github.com/legate-mesh/legate/internal/acl"
 	"github.com/legate-mesh/legate/internal/chain"
 	"github.com/legate-mesh/legate/internal/document"
 	"github.com/legate-mesh/legate/internal/entry"
@@ -356,6 +357,39 @@ func TestAnUnrelatedEntryMovesNoMeshIndex(t *testing.T) {
 	for _, topic := range []state.Topic{state.ChainTopic("web"), state.IntentionsToTopic("web")} {
 		if was, is := before.Index(topic), m.store.View().Index(topic); is != was {
 			t.Errorf("%v went from %d to %d", topic, was, is)
+		}
+	}
+}
+
+func TestARestrictedNodeGetsOnlyTheMeshConfigThatItsTokenMaySee(t *testing.T) {
+	m := newMeshState(t)
+	m.must(`service-defaults db Protocol = "grpc" Meta { owner = "private" }`, `service-resolver moved Redirect { Service = "secret" }`,
+		`service-intentions db Sources { Name = "web" Action = "allow" }`)
+	rights := acl.Compile(false, []acl.Rule{
+		{Resource: acl.Service, Name: "web", Level: acl.Write}, {Resource: acl.Service, Name: "moved", Level: acl.Read},
+	}).For("test")
+	sidecarOf := func(service string) *model.Service {
+		return &model.Service{Kind: api.ServiceKindConnectProxy, Proxy: model.Proxy{DestinationServiceName: service, Upstreams: []model.Upstream{{DestinationName: "db"}}}}
+	}
+	for topic, allowed := range map[state.Topic]bool{
+		state.IntentionsToTopic("web"): true, state.IntentionsToTopic("db"): false,
+		state.ChainTopic("web"): true, state.ChainTopic("moved"): false,
+		state.DefaultsTopic(sidecarOf("web")): true, state.DefaultsTopic(sidecarOf("db")): false,
+		state.VirtualIPTopic("db"): true,
+	} {
+		extract, err := m.store.View().ExtractFor(topic, rights)
+		if (err == nil) != allowed {
+			t.Errorf("%q: got %v", topic, err)
+		}
+		if err != nil {
+			continue
+		}
+		var sent bytes.Buffer
+		if err := extract.Write(&sent); err != nil {
+			t.Fatal(err)
+		}
+		if _, hasIP := extract.VirtualIP("db"); hasIP || strings.Contains(sent.String(), "private") {
+			t.Errorf("%q shows db to a token that may not read it", topic)
 		}
 	}
 }
