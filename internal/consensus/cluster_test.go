@@ -30,6 +30,7 @@ type cluster struct {
 	t        testing.TB
 	timeout  time.Duration
 	logLevel slog.Level
+	firewall error // what a dial across a partition gets
 	servers  []*server
 
 	mu sync.Mutex // guards each server's network fields
@@ -49,7 +50,7 @@ type server struct {
 }
 
 func newCluster(t testing.TB) *cluster {
-	c := &cluster{t: t, timeout: testTimeout}
+	c := &cluster{t: t, timeout: testTimeout, firewall: syscall.EHOSTUNREACH}
 	t.TempDir() // so that its removal comes after the servers have stopped
 	t.Cleanup(func() {
 		for _, s := range c.servers {
@@ -127,8 +128,11 @@ func (s *server) DialRaft(ctx context.Context, id string) (net.Conn, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	i := slices.IndexFunc(c.servers, func(s *server) bool { return s.id == id })
-	if i < 0 || c.servers[i].listener == nil || s.isolated || c.servers[i].isolated {
+	if i < 0 || c.servers[i].listener == nil {
 		return nil, fmt.Errorf("no route to %s", id)
+	}
+	if s.isolated || c.servers[i].isolated {
+		return nil, c.firewall
 	}
 	// A stopped server's port may be another test's by now.
 	if closed(c.servers[i].listener) {

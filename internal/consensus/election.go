@@ -92,19 +92,37 @@ func (n *Node) succeedIfDead(ctx context.Context) {
 		return ctx.Err() == nil && n.raft.State() == raft.Follower && n.raft.LastContact().Equal(contact)
 	}
 	for unheard() && time.Since(contact) < n.timeout/2 {
-		conn, err := n.transport.streams.Dial(raft.ServerAddress(leader), n.timeout/4)
-		if err == nil {
-			_ = conn.Close()
-		}
-		if errors.Is(err, syscall.ECONNREFUSED) {
+		if errors.Is(n.knock(leader, n.timeout/4), syscall.ECONNREFUSED) {
 			// The heirs stand in turn, so as not to split the vote.
-			if retry.Sleep(ctx, time.Duration(rank)*rivalsTurn) && unheard() {
+			if retry.Sleep(ctx, time.Duration(rank)*rivalsTurn) && unheard() && n.reachesMajority(heirs) && unheard() {
 				n.standForElection()
 			}
 			return
 		}
 		backoff.Wait(ctx)
 	}
+}
+
+// knock finds out whether a server takes a connection.
+func (n *Node) knock(id raft.ServerID, timeout time.Duration) error {
+	conn, err := n.transport.streams.Dial(raft.ServerAddress(id), timeout)
+	if err == nil {
+		_ = conn.Close()
+	}
+	return err
+}
+
+// reachesMajority tells a dead leader from a firewall that refuses this server
+// alone. An early election has no pre-vote, so a server that held one while cut
+// off would unseat the leader on its return.
+func (n *Node) reachesMajority(heirs []raft.ServerID) bool {
+	missing := (len(heirs)+1)/2 + 1
+	for _, id := range heirs {
+		if missing > 0 && (id == n.id || n.knock(id, n.timeout/4) == nil) {
+			missing--
+		}
+	}
+	return missing == 0
 }
 
 // standForElection sends this server the message by which a leader hands over.

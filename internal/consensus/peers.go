@@ -100,11 +100,9 @@ func (n *Node) Bootstrap(voterIDs []string) error {
 // be reachable: a dead one may still be listed as alive, as after a recovery.
 func (n *Node) AddPeer(ctx context.Context, id string) error {
 	return n.whileLeading(ctx, 1, func() error {
-		conn, err := n.transport.streams.Dial(raft.ServerAddress(id), n.timeout)
-		if err != nil {
+		if err := n.knock(raft.ServerID(id), n.timeout); err != nil {
 			return model.NotApplied("server %s cannot be reached: %w", id, err)
 		}
-		_ = conn.Close()
 		return n.raft.AddNonvoter(raft.ServerID(id), raft.ServerAddress(id), 0, commitTimeout).Error()
 	})
 }

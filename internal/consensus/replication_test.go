@@ -276,3 +276,18 @@ func TestALeaderWithAFullDiskHandsOver(t *testing.T) {
 	c.settle()
 	full.wantValue("k", "v")
 }
+
+func TestAFollowerBehindAFirewallStartsNoElection(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.firewall = errRefused // which looks just like a dead leader
+	c.form(3, Compaction{})
+	follower := c.followers()[0]
+	follower.isolate(true)
+	term := follower.raft.CurrentTerm()
+	eventually(t, "the follower to give its leader up", func() bool { return follower.raft.State() == raft.Candidate })
+	time.Sleep(testTimeout) // for an election to show
+	if now := follower.raft.CurrentTerm(); now != term {
+		t.Errorf("the term went from %d to %d, which will unseat the leader", term, now)
+	}
+}
