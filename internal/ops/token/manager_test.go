@@ -89,7 +89,7 @@ func TestTheLeaderRemovesExpiredTokens(t *testing.T) {
 		defer end()
 		quiet := slog.New(slog.DiscardHandler)
 		leading.Go(func() {
-			leader.Serve(term, Duties(leader.Cluster{Store: c.store, Log: c, Logger: quiet}, "root"), func() {}, quiet)
+			leader.Serve(term, Duties(leader.Cluster{Store: c.store, Log: c.log, Logger: quiet}, "root"), func() {}, quiet)
 		})
 		long, short := c.newToken(time.Hour), c.newToken(time.Minute)
 		clone := must(c.Clone(t.Context(), c.root, short.AccessorID, ""))

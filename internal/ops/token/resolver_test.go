@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -20,6 +19,7 @@ import (
 	"github.com/legate-mesh/legate/internal/ops"
 	"github.com/legate-mesh/legate/internal/relay"
 	"github.com/legate-mesh/legate/internal/state"
+	"github.com/legate-mesh/legate/internal/state/statetest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -36,28 +36,17 @@ type cluster struct {
 	*Manager
 	store *state.Store
 	root  ops.Caller
-
-	mu      sync.Mutex
-	entries []state.Entry
 }
 
 func newCluster(tb testing.TB) *cluster {
-	c := &cluster{store: state.NewStore(), root: ops.Caller{Grant: ops.Grant{Rights: acl.AllowAll()}}}
-	parts := leader.Cluster{Store: c.store, Log: c, Logger: slog.New(slog.DiscardHandler)}
+	log := statetest.NewLog()
+	c := &cluster{store: log.Store, root: ops.Caller{Grant: ops.Grant{Rights: acl.AllowAll()}}}
+	parts := leader.Cluster{Store: c.store, Log: log, Logger: slog.New(slog.DiscardHandler)}
 	c.Manager = NewManager(parts, "dc1", "")
 	if err := Duties(parts, "root")[0].Establish(tb.Context()); err != nil {
 		tb.Fatal(err)
 	}
 	return c
-}
-
-func (c *cluster) Apply(_ context.Context, cmd state.Command) (state.Outcome, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	entry := state.Entry{Index: uint64(len(c.entries)) + 2, Data: must(state.Encode(cmd, time.Now()))}
-	c.entries = append(c.entries, entry)
-	outcome := c.store.Apply([]state.Entry{entry})[0]
-	return outcome, outcome.Err
 }
 
 func (c *cluster) putPolicy(id, rules string) string {
@@ -220,7 +209,7 @@ func TestALaggingServerCatchesUpBeforeItRefuses(t *testing.T) {
 	catchUp := error(model.ErrNoLeader)
 	r := NewServerResolver(follower, acl.NewCompiler("dc1", false), func(context.Context) error {
 		if catchUp == nil {
-			follower.Apply(c.entries)
+			follower.Replace(c.store.View())
 		}
 		return catchUp
 	})
