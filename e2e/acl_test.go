@@ -119,6 +119,7 @@ func TestACLPolicyFaults(t *testing.T) {
 	aclWantText(t, viaCLI.Stderr, "catalog_prefix")
 
 	a.Put("/v1/acl/policy", aclJSON(t, api.ACLPolicy{Name: "typo", Rules: "\n" + `key_prefix "secret/" { polic = "deny" }`})).Want(400, "line 2", "polic")
+	a.CLI("acl", "policy", "update", "-name", "twice", "-rules", "@"+harness.WriteFile(t, "empty.hcl", "\n")).Fails(1, "is empty")
 	a.Get("/v1/acl/policy/name/typo").Want(404)
 	a.Put("/v1/acl/policy", `{"Name":"typo","Ruls":""}`).Want(400, "Ruls")
 	a.Do("DELETE", "/v1/acl/policy/00000000-0000-0000-0000-000000000001", "").Want(400, "builtin")
@@ -217,5 +218,5 @@ func TestACLDecidesWhatDNSAnswers(t *testing.T) {
 	wantCode("with the dns token", dns.RcodeSuccess)
 	aclWantText(t, a.Get("/v1/catalog/services", aclNone).Want(200).Body, "!web")
 	a.Do("DELETE", "/v1/acl/token/"+token.AccessorID, "").Want(200)
-	wantCode("once it is deleted", dns.RcodeNameError)
+	wantCode("once it is deleted, which is the operator's to mend", dns.RcodeServerFailure)
 }

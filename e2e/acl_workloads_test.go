@@ -69,8 +69,10 @@ func TestACLWorkloadsLeaveNoGhosts(t *testing.T) {
 	measure := func(a *harness.Agent) load {
 		return load{float64(a.Goroutines()), aclMetric(t, a, "watch_subscriptions"), aclMetric(t, a, "acl_tokens_followed")}
 	}
-	// One goes ahead, so that what an agent sets up once is there before it is measured.
-	harness.Check(t, aclWorkload(t.Context(), client, scheduler, workloads))
+	// One goes ahead on each agent, so that what it sets up once is there before it is measured.
+	for i, agent := range cluster.Agents() {
+		harness.Check(t, aclWorkload(t.Context(), agent, agent.API(), workloads+i))
+	}
 	before := make(map[*harness.Agent]load)
 	for _, agent := range cluster.Agents() {
 		before[agent] = measure(agent)

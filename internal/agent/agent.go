@@ -55,7 +55,6 @@ func New(ctx context.Context, options Options) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	w.agent.config.Store(w.Config)
 	return w.agent, nil
 }
 
@@ -71,6 +70,7 @@ func wire(ctx context.Context, options Options) (*wiring, error) {
 			return nil, err
 		}
 	}
+	w.agent.config.Store(w.Config)
 	return w, nil
 }
 

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"strings"
+
 	"github.com/hashicorp/consul/api"
 
 	"github.com/legate-mesh/legate/internal/acl"
@@ -85,6 +87,10 @@ func policyFlags(f *Flags) func(*Console, *api.ACLPolicy) error {
 		}
 		if policy.Rules, err = textIn(c.Data(*rules)); err != nil {
 			return Failf(1, "Error loading rules: %v", err)
+		}
+		// A failed export or pipe must not wipe a policy, and its denies with it.
+		if strings.TrimSpace(policy.Rules) == "" && strings.TrimSpace(*rules) != "" {
+			return Failf(1, `Error loading rules: %s is empty; for a policy with no rules, give -rules=""`, *rules)
 		}
 		// The servers have the last word on errors, but the client has no way to return their warnings.
 		parsed, _ := acl.Parse(policy.Rules)

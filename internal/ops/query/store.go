@@ -64,6 +64,12 @@ func (w Writer) set(ctx context.Context, caller ops.Caller, q *model.PreparedQue
 	if err := mayWrite(caller, q); err != nil {
 		return err
 	}
+	// Otherwise a caller with no rights could fill the state with queries that never end.
+	if !q.IsNamed() && q.Session == "" {
+		if err := caller.Rights.Require(acl.Query.Write("")); err != nil {
+			return model.Denied("%w: give the query a Name or a Session", err)
+		}
+	}
 	// Keeping the stored token would let its rights be pointed at another service.
 	if q.Token == model.HiddenQueryToken {
 		return model.Invalid("Bad Token '%s', it looks like a query definition with a redacted token was submitted: give the token's secret, or none", q.Token)
