@@ -61,7 +61,11 @@ func TestBusyPortStopsTheStartAndTouchesNothing(t *testing.T) {
 	}
 	runtimeAwaitFile(t, pidFile, strconv.Itoa(first.PID()), 1)
 
+	// Stopped, it finds both signals waiting, as when a wrapper passes one on.
+	first.Pause()
 	first.Signal(os.Interrupt)
+	first.Signal(syscall.SIGTERM)
+	first.Resume()
 	if status := first.Wait(); status != 0 {
 		t.Errorf("SIGINT gave status %d", status)
 	}

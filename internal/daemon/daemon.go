@@ -38,10 +38,10 @@ type daemon struct {
 	agent   *agent.Agent   // nil while none runs
 }
 
-// Run runs an agent until ctx ends, a signal stops it, it leaves its cluster or it fails.
+// Run runs an agent until ctx ends, a signal stops it, it leaves its cluster or
+// it fails. The process should exit when it returns.
 func Run(ctx context.Context, options Options) error {
 	signals := catchSignals()
-	defer signals.release()
 	cfg, err := config.Load(options.Sources)
 	if err != nil {
 		return err

@@ -8,11 +8,17 @@ import (
 	"time"
 )
 
-// leaveTimeout keeps a stop within the ten seconds that most supervisors allow.
-const leaveTimeout = 5 * time.Second
+const (
+	// leaveTimeout keeps a stop within the ten seconds that most supervisors allow.
+	leaveTimeout = 5 * time.Second
+	// echoTime is how long a second signal counts as the first one again.
+	// Wrappers such as timeout and sudo signal both the process and its group.
+	echoTime = time.Second
+)
 
 type signals struct{ stops, hangups, pipes chan os.Signal }
 
+// catchSignals takes the signals for the rest of the process's life.
 func catchSignals() signals {
 	s := signals{stops: make(chan os.Signal, 1), hangups: make(chan os.Signal, 1), pipes: make(chan os.Signal, 1)}
 	signal.Notify(s.stops, os.Interrupt, syscall.SIGTERM)
@@ -23,14 +29,8 @@ func catchSignals() signals {
 	return s
 }
 
-func (s signals) release() {
-	signal.Stop(s.stops)
-	signal.Stop(s.hangups)
-	signal.Stop(s.pipes)
-}
-
 // stopOnSignal calls stop at SIGINT or SIGTERM, after leaving the cluster if
-// the configuration says so. A second signal kills the process.
+// the configuration says so. A later signal kills the process.
 func (d *daemon) stopOnSignal(ctx context.Context, s signals, stop func()) {
 	var caught os.Signal
 	select {
@@ -39,7 +39,7 @@ func (d *daemon) stopOnSignal(ctx context.Context, s signals, stop func()) {
 	case caught = <-s.stops:
 	}
 	defer stop()
-	signal.Stop(s.stops)
+	time.AfterFunc(echoTime, func() { signal.Stop(s.stops) })
 	cfg, running := d.current()
 	leave := cfg.LeaveOnTerminate
 	if caught == os.Interrupt {
