@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/legate-mesh/legate/internal/document"
 	"github.com/legate-mesh/legate/internal/entry"
@@ -93,7 +92,12 @@ func (l *loader) validateDefinitions() {
 			l.failAt(at, scriptsOff)
 		}
 		l.warnIfReplaced(services, service.ServiceID(), at)
+		if service.HasSidecar() {
+			services[service.ServiceID()+model.SidecarSuffix] = at
+		}
 	}
+	// An agent that has run may hold services that came through the API.
+	onlyFiles := !l.reloading && !l.hasRunBefore()
 	checks := map[string]place{}
 	for i := range l.Checks {
 		check, at := &l.Checks[i], l.checkPlaces[i]
@@ -102,7 +106,7 @@ func (l *loader) validateDefinitions() {
 		} else if check.RunsProgram() && !l.EnableLocalScriptChecks {
 			l.failAt(at, scriptsOff)
 		}
-		if check.ServiceID != "" && !l.mayHaveService(check.ServiceID) {
+		if _, defined := services[check.ServiceID]; check.ServiceID != "" && !defined && onlyFiles {
 			l.failAt(at, "ServiceID %q does not exist: define that service, or remove service_id", check.ServiceID)
 		}
 		l.warnIfReplaced(checks, check.CheckID(), at)
@@ -112,14 +116,6 @@ func (l *loader) validateDefinitions() {
 			l.failAt(l.watchPlaces[i], "%w", err)
 		}
 	}
-}
-
-// mayHaveService is false only when the agent is sure to refuse a check of that
-// service: no file defines it, and none can have come through the API.
-func (l *loader) mayHaveService(id string) bool {
-	return l.reloading || l.hasRunBefore() || slices.ContainsFunc(l.Services, func(s model.ServiceDefinition) bool {
-		return id == s.ServiceID() || s.HasSidecar() && id == s.ServiceID()+model.SidecarSuffix
-	})
 }
 
 func (l *loader) warnIfReplaced(seen map[string]place, id string, at place) {

@@ -139,6 +139,8 @@ func TestErrorsNameFileLineAndKey(t *testing.T) {
 		{`watches = [{type = "nodes" handler_type = "http" http_handler_config { path = "x" }}]`, "must be a URL"},
 		{`config_entries { bootstrap { kind = "nope" name = "x" } }`, "a.hcl:1: config_entries.bootstrap[0]"},
 		{`check { id = "c" ttl = "1s" service_id = "web" }`, `a.hcl:1: check: ServiceID "web" does not exist`},
+		{"\nserver =\u00a0true", "a.hcl:2: not valid HCL: the special space U+00A0"},
+		{`node_name = “a”`, `'“' cannot quote a string`},
 		{`[1]`, "a.hcl:1: expected an object of settings"},
 		{`bootstrap = true`, "a.hcl:1: bootstrap: 'bootstrap = true' requires 'server = true'"},
 		{`server = true bootstrap = true bootstrap_expect = 3`, "mutually exclusive"},

@@ -1,8 +1,11 @@
 package document
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/hcl/scanner"
 	hclstrconv "github.com/hashicorp/hcl/hcl/strconv"
@@ -22,6 +25,9 @@ func parseHCL(text []byte) (*Node, error) {
 	// The scanner ends a heredoc only at a line end.
 	p := &hclParser{scanner: scanner.New(append(text[:len(text):len(text)], '\n'))}
 	p.scanner.Error = func(at token.Pos, message string) {
+		if message == "illegal char" {
+			message = illegalCharacter(text[min(at.Offset, len(text)):])
+		}
 		if p.scanErr == nil {
 			p.scanErr = errorAt(max(at.Line, 1), "not valid HCL: %s", message)
 		}
@@ -32,6 +38,19 @@ func parseHCL(text []byte) (*Node, error) {
 		return nil, p.scanErr
 	}
 	return root, err
+}
+
+// illegalCharacter names the character that rest starts with. It is often one
+// that came with text pasted from a web page, and that cannot be told by eye.
+func illegalCharacter(rest []byte) string {
+	switch r, _ := utf8.DecodeRune(rest); {
+	case unicode.IsSpace(r):
+		return fmt.Sprintf("the special space %U cannot stand here: use a plain one", r)
+	case unicode.Is(unicode.Quotation_Mark, r):
+		return fmt.Sprintf(`%q cannot quote a string: use the plain "`, r)
+	default:
+		return fmt.Sprintf("the character %q cannot stand here", r)
+	}
 }
 
 // advance returns the current token and moves to the next one.
