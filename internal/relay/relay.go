@@ -26,8 +26,9 @@ type Relay struct {
 const (
 	// kindHeader marks a response as an error, and gives its model.ErrorKind.
 	kindHeader = "X-Legate-Error-Kind"
-	// A leader that hands over still answers the writes that it was sent.
-	handoverGrace = time.Second
+	// A leader that hands over still answers the writes that it was sent. After
+	// a silent leader this adds to the election, and writes must work within 2 s.
+	handoverGrace = 400 * time.Millisecond
 	idleStreams   = 64
 	idleTime      = 10 * time.Second
 	maxErrorBytes = 64 << 10
