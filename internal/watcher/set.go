@@ -91,6 +91,8 @@ func (s *Set) follow(ctx context.Context, w config.Watch) {
 			log.Debug("ran a watch's handler", "index", result.Index, "output", output)
 		}
 	})
+	// First waits out the start in silence. An error that lasts is met again, and logged, by Follow.
+	_ = query.First(ctx)
 	// Follow gives up only on an unknown token. In a new cluster that token may yet be made.
 	once := telemetry.Quiet(log, 0)
 	backoff := retry.Backoff{Min: time.Second, Max: time.Minute}
