@@ -102,9 +102,6 @@ func (s *Server) setCommonHeaders(header http.Header) {
 		policy = cfg.ACL.DefaultPolicy
 	}
 	header["X-Consul-Default-Acl-Policy"] = []string{policy}
-	if cfg.DefaultIntentionPolicy != "" {
-		header["X-Legate-Default-Intention-Policy"] = []string{cfg.DefaultIntentionPolicy}
-	}
 }
 
 // route returns the request's route. If there is none it has answered.
