@@ -290,6 +290,8 @@ func TestProxyDrainsOnSIGTERM(t *testing.T) {
 	requireCut(t, toCache, harness.Patience)
 
 	db.Signal(syscall.SIGTERM)
+	time.Sleep(10 * time.Millisecond)
+	db.Signal(syscall.SIGTERM) // the echo from a wrapper that signals the group too
 	web.Signal(syscall.SIGTERM)
 	portCloses(t, db.Address)
 	portCloses(t, web.Upstream["db"])

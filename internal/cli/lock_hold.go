@@ -17,8 +17,8 @@ import (
 const (
 	// The servers end a session at twice its TTL, so a holder that gives up at one TTL has stopped by then.
 	lockSessionTTL = 15 * time.Second
-	// lockReleaseTimeout keeps a frozen agent from holding the command line for ever.
-	lockReleaseTimeout = 10 * time.Second
+	// lockCallTimeout keeps a frozen agent from holding the command line for ever.
+	lockCallTimeout = 10 * time.Second
 )
 
 // lockTerms say which lock to take, and how.
@@ -84,7 +84,10 @@ func acquireLock(ctx context.Context, config api.Config, terms lockTerms) (*held
 	if terms.limit > 1 {
 		entry.Behavior = api.SessionBehaviorDelete // takes the contender's own key with it
 	}
-	if h.session, _, err = h.sessions.Create(entry, (&api.WriteOptions{}).WithContext(ctx)); err != nil {
+	// Not cut short by a signal: a session whose ID never arrives could not be destroyed.
+	creating, cancel := context.WithTimeout(context.WithoutCancel(ctx), lockCallTimeout)
+	defer cancel()
+	if h.session, _, err = h.sessions.Create(entry, (&api.WriteOptions{}).WithContext(creating)); err != nil {
 		return nil, Failf(1, "Lock acquisition failed: failed to create session: %v", err)
 	}
 	h.holding, h.endHolding = context.WithCancel(context.WithoutCancel(ctx))
@@ -156,7 +159,7 @@ func (h *heldLock) Release() error {
 	if h.holding.Err() != nil {
 		return h.endSession() // it is no longer ours to release
 	}
-	defer time.AfterFunc(lockReleaseTimeout, h.endCalls).Stop()
+	defer time.AfterFunc(lockCallTimeout, h.endCalls).Stop()
 	err := h.release()
 	if err == nil {
 		err = h.destroy()
@@ -171,7 +174,7 @@ func (h *heldLock) endSession() error {
 	h.endHolding()
 	h.endCalls()
 	h.running.Wait()
-	ctx, cancel := context.WithTimeout(context.Background(), lockReleaseTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), lockCallTimeout)
 	defer cancel()
 	_, err := h.sessions.Destroy(h.session, (&api.WriteOptions{}).WithContext(ctx))
 	return err
