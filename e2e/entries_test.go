@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -20,23 +21,26 @@ func authorizeBody(agent *harness.Agent, source, target string) string {
 	return fmt.Sprintf(`{"Target": %q, "ClientCertURI": "spiffe://%s/ns/default/dc/dc1/svc/%s"}`, target, domain, source)
 }
 
-// wakesWith parks a blocking read of path, runs change, and requires text in the answer.
+// wakesWith watches path, runs change, and requires that the watch wakes with
+// text. It may wake before that too, as when a check's result comes in.
 func wakesWith(t *testing.T, agent *harness.Agent, path string, change func(), text string) {
 	t.Helper()
-	before := agent.Get(path + "&stale").Index()
-	var parked sync.WaitGroup
-	var answer harness.Response
-	var err error
-	began := time.Now()
-	parked.Go(func() {
-		answer, err = agent.Try(t.Context(), http.MethodGet, fmt.Sprintf("%s&index=%d&wait=20s", path, before), "")
+	const wait = 20 * time.Second
+	index, began := agent.Get(path+"&stale").Index(), time.Now()
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watching.Go(func() {
+		for seen := ""; !strings.Contains(seen, text); {
+			answer, err := agent.Try(t.Context(), http.MethodGet, fmt.Sprintf("%s&index=%d&wait=%v", path, index, wait), "")
+			next, _ := strconv.ParseUint(answer.Header.Get("X-Consul-Index"), 10, 64)
+			if err != nil || next <= index || time.Since(began) >= wait {
+				t.Errorf("%s did not wake with %s: index %d after %d, error %v, body %s", path, text, next, index, err, answer.Body)
+				return
+			}
+			index, seen = next, answer.Body
+		}
 	})
 	change()
-	parked.Wait()
-	harness.Check(t, err)
-	if answer.Want(http.StatusOK, text).Index() <= before || time.Since(began) >= 20*time.Second {
-		t.Fatalf("%s answered with index %d after %v, and had %d before", path, answer.Index(), time.Since(began), before)
-	}
 }
 
 func TestIntentionCommands(t *testing.T) {
