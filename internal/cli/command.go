@@ -49,6 +49,7 @@ func allCommands() tree {
 		connectCommands(),
 		demoCommands(),
 		eventCommands(),
+		importCommands(),
 		intentionCommands(),
 		joinTokenCommands(),
 		keygenCommands(),

@@ -71,6 +71,7 @@ func (a aclAPI) putToken(r *Request) error {
 	if err != nil {
 		return err
 	}
+	body.Imported = r.Query.Has("import")
 	switch accessor, clone := strings.CutSuffix(r.Rest, "/clone"); {
 	case clone:
 		return r.sendToken(a.manager.Clone(r.Context(), r.Caller, accessor, body.Description))

@@ -24,7 +24,11 @@ func QueryRoutes(writer query.Writer, runner query.Runner) []Route {
 			if err := r.Decode(q); err != nil {
 				return err
 			}
-			id, err := writer.Create(r.Context(), r.Caller, q)
+			create := writer.Create
+			if r.Query.Has("import") {
+				create = writer.Import
+			}
+			id, err := create(r.Context(), r.Caller, q)
 			if err != nil {
 				return err
 			}

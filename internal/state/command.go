@@ -76,7 +76,7 @@ func Encode(cmd Command, now time.Time) ([]byte, error) {
 		return nil, fmt.Errorf("encoding command %s: %w", cmd.name(), err)
 	}
 	// No server may be handed an entry that it would have to stop at.
-	if err := decoding.Wellformed(body); err != nil {
+	if err := decoding.Unmarshal(body, schema.commands[cmd.name()]()); err != nil {
 		return nil, model.Invalid("the request cannot be stored: %w", err)
 	}
 	return encoding.Marshal(envelope{Name: cmd.name(), Now: now.UnixNano(), Body: body})

@@ -26,6 +26,20 @@ func (w Writer) Create(ctx context.Context, caller ops.Caller, q *model.Prepared
 	return q.ID, w.set(ctx, caller, q, 0)
 }
 
+// Import stores a query from another cluster under the ID that it had there,
+// which its users know it by. Only an ACL manager may choose an ID, since
+// knowing one is the right to run the query.
+func (w Writer) Import(ctx context.Context, caller ops.Caller, q *model.PreparedQuery) (string, error) {
+	if err := caller.Rights.Require(acl.ACL.Write("")); err != nil {
+		return "", err
+	}
+	if !model.IsID(q.ID) {
+		return "", model.Invalid("ID %.40q of an imported query is not a UUID", q.ID)
+	}
+	q.ID = strings.ToLower(q.ID)
+	return q.ID, w.set(ctx, caller, q, 0)
+}
+
 // Update replaces the query that has an ID.
 func (w Writer) Update(ctx context.Context, caller ops.Caller, id string, q *model.PreparedQuery) error {
 	return w.withCurrent(caller, id, func(old *model.PreparedQuery) error {

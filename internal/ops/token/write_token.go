@@ -19,6 +19,9 @@ const lastExpiryYear = 9998
 type Request struct {
 	model.Token
 	ExpirationTTL model.Duration
+	// Imported marks a token from another cluster. It may have come from a login,
+	// or from a config file, where a secret need not be a UUID.
+	Imported bool `json:"-"`
 }
 
 // prepare checks what a creation and an update have in common.
@@ -55,17 +58,15 @@ func (m *Manager) Create(ctx context.Context, caller ops.Caller, request Request
 	token := &request.Token
 	token.AccessorID = strings.ToLower(cmp.Or(token.AccessorID, model.NewID()))
 	token.SecretID = cmp.Or(token.SecretID, model.NewID())
-	if err := cmp.Or(
-		model.ValidateTokenID("AccessorID", token.AccessorID),
-		model.ValidateTokenID("SecretID", token.SecretID),
-		request.checkExpiry(time.Now()),
-	); err != nil {
+	if err := cmp.Or(model.ValidateTokenID("AccessorID", token.AccessorID), request.checkExpiry(time.Now())); err != nil {
 		return nil, err
 	}
-	switch {
+	switch badSecret := model.ValidateTokenID("SecretID", token.SecretID); {
+	case badSecret != nil && !request.Imported:
+		return nil, badSecret
 	case strings.EqualFold(token.AccessorID, token.SecretID):
 		return nil, model.Invalid("Invalid Token: the AccessorID is public, so it cannot also be the SecretID")
-	case token.AuthMethod != "":
+	case token.AuthMethod != "" && (!request.Imported || m.store.View().AuthMethod(token.AuthMethod) == nil):
 		return nil, model.Invalid("AuthMethod field is disallowed outside of login")
 	}
 	return m.create(ctx, &state.CreateToken{Token: token, TTL: time.Duration(request.ExpirationTTL)})
