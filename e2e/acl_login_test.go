@@ -193,3 +193,22 @@ func TestAuditLog(t *testing.T) {
 		t.Errorf("got:\n%s", strings.Join(events, "\n"))
 	}
 }
+
+func TestAuditLogOfARelayedRequest(t *testing.T) {
+	t.Parallel()
+	cluster, client := aclCluster(t, 1, "audit { enabled = true }")
+	server := cluster.Servers[0]
+	server.HCL += "\naudit { enabled = true }"
+	server.Restart().WaitLeader()
+	client.WaitLeader()
+	writer := aclToken(t, server, "writer", `key "a" { policy = "write" }`)
+	client.Put("/v1/kv/a", "1", aclHeader(writer)).Want(200)
+	client.Put("/v1/kv/b", "1", aclHeader(writer)).Want(403)
+	for _, agent := range []*harness.Agent{client, server} {
+		agent.Stop()
+		data, err := os.ReadFile(filepath.Join(agent.DataDir, "audit", "audit.json"))
+		harness.Check(t, err)
+		caller := fmt.Sprintf(`"accessor":%q,"node":%q`, writer.AccessorID, client.Name)
+		aclWantText(t, string(data), `"type":"change",`+caller, `"type":"denial",`+caller, "!"+writer.SecretID)
+	}
+}

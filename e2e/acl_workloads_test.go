@@ -69,10 +69,6 @@ func TestACLWorkloadsLeaveNoGhosts(t *testing.T) {
 	measure := func(a *harness.Agent) load {
 		return load{float64(a.Goroutines()), aclMetric(t, a, "watch_subscriptions"), aclMetric(t, a, "acl_tokens_followed")}
 	}
-	// One goes ahead on each agent, so that what it sets up once is there before it is measured.
-	for i, agent := range cluster.Agents() {
-		harness.Check(t, aclWorkload(t.Context(), agent, agent.API(), workloads+i))
-	}
 	before := make(map[*harness.Agent]load)
 	for _, agent := range cluster.Agents() {
 		before[agent] = measure(agent)
@@ -97,11 +93,13 @@ func TestACLWorkloadsLeaveNoGhosts(t *testing.T) {
 	}
 	leader.CLI("connect", "ca", "rotate").OK()
 
-	// Idle connections come and go, so goroutines get slack, far less than one for each workload.
-	const slack = 10
+	// Idle connections come and go, and an agent's watch of its own node may
+	// start late or move to another server. A leak would be a hundred times this.
+	slack := load{goroutines: 10, subscriptions: 3}
 	for _, agent := range cluster.Agents() {
 		harness.Within(t, time.Minute, agent.Name+" is as it began", func() error {
-			if was, now := before[agent], measure(agent); now.goroutines > was.goroutines+slack || now.subscriptions > was.subscriptions || now.tokens > was.tokens {
+			was, now := before[agent], measure(agent)
+			if now.goroutines > was.goroutines+slack.goroutines || now.subscriptions > was.subscriptions+slack.subscriptions || now.tokens > was.tokens {
 				time.Sleep(time.Second) // measuring is not free
 				return fmt.Errorf("%+v, from %+v", now, was)
 			}
