@@ -242,6 +242,10 @@ func TestCAIssuesAClientItsHTTPSCertificate(t *testing.T) {
 			}
 			return conn.Close()
 		})
+		// The next certificate has to come over a new link.
+		server.Restart().WaitLeader()
 		server.CLI("connect", "ca", "rotate").OK()
 	}
+	roots := harness.WriteFile(t, "roots.pem", server.Get("/v1/connect/ca/roots?pem=true").Want(200).Body)
+	harness.CLI(t, "connect", "ca", "get-config", "-http-addr", "https://"+client.At(client.HTTPS), "-ca-file", roots, "-tls-server-name", "localhost").OK()
 }

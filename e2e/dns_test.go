@@ -135,6 +135,16 @@ func TestDNSAndQueriesUnderACLs(t *testing.T) {
 	for _, a := range c.Agents() {
 		harness.Eventually(t, "the lost right", dnsGives(a, "web.service.consul", "NXDOMAIN"))
 	}
+
+	_, err = server.API().ACL().TokenDelete(readsWeb.AccessorID, nil)
+	harness.Check(t, err)
+	for _, a := range c.Agents() {
+		harness.Eventually(t, "the lost token", dnsGives(a, "web.service.consul", "SERVFAIL"))
+		a.WaitLog("acl.tokens.dns")
+		if log := a.Log(); strings.Count(log, "acl.tokens.dns") != 1 || strings.Contains(log, "ACL not found") || strings.Contains(log, readsWeb.SecretID) {
+			t.Errorf("%s should log the cure once, and nothing else of the token", a.Name)
+		}
+	}
 }
 
 func TestPreparedQueryRoutes(t *testing.T) {

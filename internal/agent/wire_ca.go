@@ -17,6 +17,7 @@ func (w *wiring) wireCA(context.Context) error {
 	if w.Config.Server {
 		keeper = ca.NewKeeper(w.cluster(), w.Config.Connect)
 		w.duties = append(w.duties, keeper.Duty())
+		w.onClose(keeper.TrackExpiry())
 		ca.HandleSigning(w.calls, w.store, w.tokens, w.Config)
 	}
 	w.leaves = ca.NewLeaves(w.source, w.tokens, w.relay, w.calls)

@@ -44,7 +44,10 @@ type resolution struct {
 
 	client netip.Addr
 	// room is how many bytes the reply may have, and limit how many records.
-	room, limit  int
+	room, limit int
+	// spare is the room that is left for records, if names are compressed. Drawing
+	// no more than that saves packing the reply a second time.
+	spare        int
 	aliasLookups int
 	aliased      []string // the names whose CNAMEs led here
 	// personal says that the answer may depend on the client's address.
@@ -120,8 +123,9 @@ func (r *resolution) draw(ctx context.Context, a *answer, owner string, n name, 
 // The least that a record takes: a pointer to its name, its fixed fields and its data.
 const (
 	recordOverhead = 2 + 10
+	srvFields      = 6 // priority, weight and port
 	minAddressSize = recordOverhead + 4
-	minTargetSize  = recordOverhead + 6 + len("n.node.d.c.")
+	minTargetSize  = recordOverhead + srvFields + len("n.node.d.c.")
 )
 
 func (r *resolution) drawAddresses(a *answer, owner string, p *pool, addresses []netip.Addr) {
@@ -129,7 +133,7 @@ func (r *resolution) drawAddresses(a *answer, owner string, p *pool, addresses [
 	if r.ARecordLimit > 0 {
 		wanted = min(wanted, r.ARecordLimit)
 	}
-	count := min(wanted, r.limit, r.room/minAddressSize)
+	count := min(wanted, r.limit, r.spare/minAddressSize)
 	a.cut = count < wanted
 	a.records = make([]dns.RR, 0, count)
 	for _, i := range pick(len(addresses), count, p.ordered) {
@@ -162,16 +166,23 @@ func pick(total, count int, ordered bool) []int {
 }
 
 func (r *resolution) drawTargets(ctx context.Context, a *answer, owner string, p *pool) error {
-	count := min(len(p.targets), r.limit, r.room/minTargetSize)
+	count := min(len(p.targets), r.limit, r.spare/minTargetSize)
 	records := make([]dns.SRV, count)
 	a.records, a.extra = make([]dns.RR, 0, count), make([][]dns.RR, 0, count)
-	room := r.room
-	for n, i := range pick(len(p.targets), count, p.ordered) {
+	picked, spare, full := pick(len(p.targets), count, p.ordered), r.spare, false
+	for n, i := range picked {
 		t := &p.targets[i]
-		if room -= recordOverhead + 6 + len(t.name) + t.addresses*minAddressSize; room < 0 {
+		if spare -= recordOverhead + srvFields + len(t.name) + 1 + t.addresses*minAddressSize; spare < 0 && n > 0 {
+			picked, full = picked[:n], true
 			break
 		}
+	}
+	for n, i := range picked {
+		t := &p.targets[i]
 		extra := t.extra
+		if full {
+			extra = extra[:t.addresses]
+		}
 		if t.isAlias {
 			v4, err4 := r.follow(ctx, t.name, dns.TypeA)
 			v6, err6 := r.follow(ctx, t.name, dns.TypeAAAA)

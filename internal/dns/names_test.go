@@ -169,6 +169,7 @@ func TestMeshNamesAndPreparedQueries(t *testing.T) {
 		"A web.ingress.consul":        "NXDOMAIN",
 		"SRV " + id + ".query.consul": srvA,
 		"A all.web.query.consul":      "10.0.0.1, 10.0.0.2, 10.0.0.3",
+		"A all.web._tcp.query.consul": "10.0.0.1, 10.0.0.2, 10.0.0.3",
 		"A mesh-web.query.consul":     "10.0.0.7",
 		"A mesh-db.query.consul":      "NXDOMAIN",
 		"A other.query.consul":        "NXDOMAIN",

@@ -42,6 +42,7 @@ func (s *Server) respond(ctx context.Context, q query, buffer []byte) ([]byte, e
 	r := &resolution{settings: s.settings.Load(), pools: &s.pools, recursors: &s.recursors, client: q.from}
 	edns := request.IsEdns0()
 	subnet := r.readOptions(edns, q.tcp)
+	r.spare = r.room - frameSize(request.Question[0], edns != nil)
 	reply := new(dns.Msg).SetReply(&request)
 	reply.RecursionAvailable, reply.Compress = len(r.settings.recursors) > 0, !r.DisableCompression
 
@@ -87,6 +88,16 @@ func (s *Server) respond(ctx context.Context, q query, buffer []byte) ([]byte, e
 		return bareReply(q.packet, dns.RcodeServerFailure), nil
 	}
 	return packet, nil
+}
+
+// frameSize returns what a reply takes before any record.
+func frameSize(question dns.Question, edns bool) int {
+	const typeAndClass, emptyOptions = 4, 11
+	size := headerSize + min(len(question.Name)+1, 255) + typeAndClass
+	if edns {
+		size += emptyOptions
+	}
+	return size
 }
 
 // bareReply answers a packet with a header alone.
@@ -216,7 +227,7 @@ func extrasOf(groups [][]dns.RR, withMeta bool) []dns.RR {
 		return nil
 	}
 	all := make([]dns.RR, 0, 2*len(groups)+1)
-	givenBy := make(map[set]int)
+	givenBy := make(map[set]int, len(groups))
 	for i, group := range groups {
 		for _, record := range group {
 			if !withMeta && isText(record) {

@@ -31,6 +31,8 @@ const (
 	queryTimeout = 10 * time.Second
 )
 
+var errDeadToken = errors.New("a token is unknown or has expired: check acl.tokens.dns, or else acl.tokens.default, and the tokens of prepared queries")
+
 // Server answers DNS queries over UDP and TCP.
 type Server struct {
 	settings  atomic.Pointer[settings]
@@ -124,5 +126,8 @@ func (s *Server) respondInTime(ctx context.Context, q query) []byte {
 
 // report logs why queries get SERVFAIL, once a minute at most.
 func (s *Server) report(err error) {
+	if model.KindOf(err) == model.KindDenied {
+		err = errDeadToken
+	}
 	s.reports.Do(func() { s.logger.Warn("DNS queries are failing", "error", err) })
 }

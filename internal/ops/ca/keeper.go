@@ -5,6 +5,7 @@ package ca
 import (
 	"context"
 	"log/slog"
+	"math"
 	"sync"
 	"time"
 
@@ -21,7 +22,7 @@ import (
 // longestSleep keeps the upkeep on time across a suspend or a step of the clock.
 const longestSleep = time.Minute
 
-var rootExpiry = telemetry.NewGauge("mesh.active_root_ca.expiry", "Seconds until the active root expires, as the leader last saw it.")
+var rootExpiry = telemetry.NewGauge("mesh.active_root_ca.expiry", "Seconds until the active root expires.")
 
 // Keeper changes the CA. It works only on the leader.
 type Keeper struct {
@@ -41,6 +42,16 @@ func authorityOf(view *state.View) pki.Authority {
 	return pki.Authority{Public: view.Roots(), Private: view.CAPrivate()}
 }
 
+// TrackExpiry reports the active root's remaining life as a metric, until stop is called.
+func (k *Keeper) TrackExpiry() (stop func()) {
+	return rootExpiry.Track(func() float64 {
+		if roots := k.cluster.Store.View().Roots(); roots.Err() == nil {
+			return time.Until(roots.Active().NotAfter).Seconds()
+		}
+		return math.NaN()
+	})
+}
+
 // Duty makes the first root before the leader serves, and then replaces and
 // retires roots as they fall due.
 func (k *Keeper) Duty() leader.Duty {
@@ -55,7 +66,6 @@ func (k *Keeper) Duty() leader.Duty {
 			}
 			var due <-chan time.Time
 			if authority := authorityOf(k.cluster.Store.View()); authority.Public.Err() == nil {
-				rootExpiry.Set(time.Until(authority.Public.Active().NotAfter).Seconds())
 				due = time.After(min(time.Until(authority.NextUpkeep()), longestSleep))
 			}
 			select {

@@ -3,7 +3,6 @@ package discovery
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/netip"
 
 	"github.com/legate-mesh/legate/internal/acl"
@@ -60,7 +59,7 @@ func (d *Directory) Find(ctx context.Context, l Lookup, known Revision) (Found, 
 
 func (d *Directory) findHere(ctx context.Context, caller ops.Caller, l Lookup, known Revision) (found Found, err error) {
 	if caller.Grant, err = d.Tokens.Resolve(ctx, caller.Token); err != nil {
-		return found, fmt.Errorf("the token for DNS (acl.tokens.dns, or else default): %w", err)
+		return found, err
 	}
 	if l.Kind == Query {
 		return d.runQuery(ctx, caller, l)
