@@ -84,9 +84,11 @@ func TestDNSOnAClientFollowsChangesAndOutlivesTheServers(t *testing.T) {
 	dnsRegister(server, "b", "10.0.0.2", "web")
 	harness.Eventually(t, "the new instance", dnsGives(client, "web.service.consul", "10.0.0.1 10.0.0.2"))
 
-	client.WriteHCL(`alt_domain = "mesh.test"`)
+	server.Put("/v1/catalog/register", `{"Node":"b","Address":"10.0.0.2","Check":{"Name":"load","Status":"warning"}}`).Want(200)
+	harness.Check(t, dnsGives(server, "web.service.consul", "10.0.0.1 10.0.0.2")())
+	client.WriteHCL(`dns_config { only_passing = true }`)
 	client.CLI("reload").OK()
-	harness.Check(t, dnsGives(client, "b.node.mesh.test", "10.0.0.2")())
+	harness.Eventually(t, "the reloaded setting", dnsGives(client, "web.service.consul", "10.0.0.1"))
 }
 
 func TestDNSAndQueriesUnderACLs(t *testing.T) {

@@ -87,7 +87,7 @@ func (s *Server) bind(address netip.AddrPort) error {
 	return nil
 }
 
-// Reload applies new domains, recursors and dns_config. The addresses stay.
+// Reload applies new recursors and dns_config. The addresses stay.
 func (s *Server) Reload(c *config.Config) { s.settings.Store(newSettings(c)) }
 
 // Run answers from directory until ctx ends, and returns once every query has.
