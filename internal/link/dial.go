@@ -5,18 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
-	"net/url"
 
 	"github.com/legate-mesh/legate/internal/model"
 )
 
 // Dialer makes connections to other agents.
-type Dialer struct {
-	*Self
-	// Proxy chooses the proxy for a URL address. If it is nil, HTTPS_PROXY and its kin do.
-	Proxy func(*http.Request) (*url.URL, error)
-}
+type Dialer struct{ *Self }
 
 // ErrSelf means that an address leads to the agent that dialled it.
 var ErrSelf = errors.New("that address is this agent's own")

@@ -73,6 +73,9 @@ func NewSession(conn *Conn, peer Peer) *Session {
 // Peer returns who is at the other end.
 func (s *Session) Peer() Peer { return s.peer }
 
+// Key returns the key that the other end has proved.
+func (s *Session) Key() model.PublicKey { return s.conn.Remote.Key }
+
 // LastHeard returns when the other end last sent anything.
 func (s *Session) LastHeard() time.Time { return s.conn.wire.lastRead() }
 

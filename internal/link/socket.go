@@ -65,15 +65,12 @@ func (d *Dialer) dialSocket(ctx context.Context, address Address) (net.Conn, err
 // is the only place that a node may be sent to.
 func (d *Dialer) httpClient(address Address) (*http.Client, error) {
 	transport := &http.Transport{
-		Proxy:                  d.Proxy,
+		Proxy:                  http.ProxyFromEnvironment,
 		TLSClientConfig:        &tls.Config{MinVersion: tls.VersionTLS12},
 		MaxResponseHeaderBytes: 64 << 10,
 		OnProxyConnectResponse: func(_ context.Context, proxy *url.URL, _ *http.Request, response *http.Response) error {
 			return diagnoseProxy(proxy, response)
 		},
-	}
-	if transport.Proxy == nil {
-		transport.Proxy = http.ProxyFromEnvironment
 	}
 	if cert, _ := d.Secrets.operator(); cert != nil {
 		transport.TLSClientConfig.Certificates = []tls.Certificate{*cert}

@@ -19,14 +19,14 @@ type attendance struct {
 	mu      sync.Mutex
 	began   time.Time // when the grace of unreported nodes began
 	checked time.Time
-	servers map[string]*serverLinks // by the ID of the server that reports
-	heard   map[string]time.Time    // when each node was last heard, other than through servers
+	servers map[model.PublicKey]*serverLinks // by the server that reports
+	heard   map[model.PublicKey]time.Time    // when each node was last heard, other than through servers
 }
 
 type serverLinks struct {
 	at     time.Time
 	serial uint64
-	nodes  map[string]bool
+	nodes  map[model.PublicKey]bool
 }
 
 // restart forgets everything, as at the start of a term.
@@ -38,7 +38,7 @@ func (a *attendance) restart(now time.Time) {
 
 func (a *attendance) restartLocked(now time.Time) {
 	a.began, a.checked = now, now
-	a.servers, a.heard = make(map[string]*serverLinks), make(map[string]time.Time)
+	a.servers, a.heard = make(map[model.PublicKey]*serverLinks), make(map[model.PublicKey]time.Time)
 }
 
 // advance must be called several times a second, before nodes are judged. After
@@ -50,66 +50,69 @@ func (a *attendance) advance(now time.Time) {
 		a.restartLocked(now)
 	}
 	a.checked = now
-	for id, links := range a.servers {
+	for key, links := range a.servers {
 		if now.Sub(links.at) > failAfter {
-			a.retireLocked(id)
+			a.retireLocked(key)
 		}
 	}
-	for id, at := range a.heard {
+	for key, at := range a.heard {
 		if now.Sub(at) > termGrace { // by now an unheard node fails just the same
-			delete(a.heard, id)
+			delete(a.heard, key)
 		}
 	}
 }
 
 // retireLocked keeps of a server's reports only when its nodes were last heard.
-func (a *attendance) retireLocked(server string) {
+func (a *attendance) retireLocked(server model.PublicKey) {
 	if links := a.servers[server]; links != nil {
-		for id := range links.nodes {
-			a.noteLocked(id, links.at)
+		for key := range links.nodes {
+			a.noteLocked(key, links.at)
 		}
 		delete(a.servers, server)
 	}
 }
 
 // note records that a node was heard at a time.
-func (a *attendance) note(id string, at time.Time) {
+func (a *attendance) note(key model.PublicKey, at time.Time) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.noteLocked(id, at)
+	a.noteLocked(key, at)
 }
 
-func (a *attendance) noteLocked(id string, at time.Time) { a.heard[id] = later(a.heard[id], at) }
+func (a *attendance) noteLocked(key model.PublicKey, at time.Time) {
+	a.heard[key] = later(a.heard[key], at)
+}
 
 // take applies a server's report. It returns false if one before it is missing.
-func (a *attendance) take(server string, r report, now time.Time) bool {
+func (a *attendance) take(r report, now time.Time) bool {
+	server := r.Self
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if r.Serial == 0 {
 		a.retireLocked(server)
-		a.servers[server] = &serverLinks{nodes: map[string]bool{server: true}}
+		a.servers[server] = &serverLinks{nodes: map[model.PublicKey]bool{server: true}}
 	}
 	links := a.servers[server]
 	if links == nil || r.Serial != 0 && r.Serial != links.serial+1 {
 		return false
 	}
 	links.at, links.serial = now, r.Serial
-	for _, id := range r.Up {
-		links.nodes[id] = true
+	for _, key := range r.Up {
+		links.nodes[key] = true
 	}
-	for id, silence := range r.Down {
-		delete(links.nodes, id)
-		a.noteLocked(id, now.Add(-silence))
+	for key, silence := range r.Down {
+		delete(links.nodes, key)
+		a.noteLocked(key, now.Add(-silence))
 	}
 	return true
 }
 
 // linked reports whether some server holds a link to the node just now.
-func (a *attendance) linked(id string, now time.Time) bool {
+func (a *attendance) linked(key model.PublicKey, now time.Time) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for server, links := range a.servers {
-		if server != id && links.nodes[id] && now.Sub(links.at) <= reportLife {
+		if server != key && links.nodes[key] && now.Sub(links.at) <= reportLife {
 			return true
 		}
 	}
@@ -123,11 +126,11 @@ func (a *attendance) judge(m *model.Member, now time.Time, keep time.Duration) m
 	defer a.mu.Unlock()
 	var reported time.Time
 	for _, links := range a.servers {
-		if links.nodes[m.ID()] {
+		if links.nodes[m.Key] {
 			reported = later(reported, links.at)
 		}
 	}
-	last := later(reported, a.heard[m.ID()])
+	last := later(reported, a.heard[m.Key])
 	switch {
 	case m.Status == model.MemberAlive && last.IsZero() && now.Sub(a.began) > termGrace,
 		m.Status == model.MemberAlive && !last.IsZero() && now.Sub(last) > failAfter:

@@ -41,7 +41,7 @@ func (c *Client) find(ctx context.Context, up uplink, changed <-chan struct{}) (
 	ctx, cancel := context.WithCancel(ctx)
 	f := &finder{Client: c, current: up.session, turn: make(chan struct{}, 1), stop: cancel}
 	order := rand.Int() //nolint:gosec // it only spreads clients over servers
-	s := &search{attempt: f.attempt, stagger: clientStagger, log: c.log}
+	s := &search{attempt: f.attempt, resolve: resolve, stagger: clientStagger, log: c.log}
 	s.candidates = func() ([]link.Address, <-chan struct{}) { return c.candidates(up.address, order) }
 
 	var searching sync.WaitGroup

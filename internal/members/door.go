@@ -108,7 +108,7 @@ func (d *door) admitClient(ctx context.Context, remote *link.Remote, request lin
 	}
 	peer := link.Peer{ID: remote.Profile.Node.ID, Name: remote.Profile.Node.Node, Role: model.RoleClient, Proof: proof}
 	return link.Admission{Welcome: link.Welcome{Proof: proof}, Serve: func(ctx context.Context, conn *link.Conn) {
-		d.hub.serveClient(ctx, link.NewSession(conn, peer), remote.Key)
+		d.hub.serveClient(ctx, link.NewSession(conn, peer))
 	}}, nil
 }
 

@@ -3,7 +3,6 @@ package members
 import (
 	"context"
 	"errors"
-	"maps"
 	"sync"
 	"time"
 
@@ -26,11 +25,14 @@ type hub struct {
 	sessions map[string]*link.Session // by node ID
 }
 
-// links returns the sessions by node ID.
-func (h *hub) links() map[string]*link.Session {
+func (h *hub) links() map[model.PublicKey]*link.Session {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return maps.Clone(h.sessions)
+	links := make(map[model.PublicKey]*link.Session, len(h.sessions))
+	for _, session := range h.sessions {
+		links[session.Key()] = session
+	}
+	return links
 }
 
 func (h *hub) holds(id string) bool {
@@ -46,13 +48,13 @@ func (h *hub) serveServer(ctx context.Context, session *link.Session, p peer) {
 }
 
 // serveClient runs a client's link for as long as the state has its key under its name.
-func (h *hub) serveClient(ctx context.Context, session *link.Session, key model.PublicKey) {
+func (h *hub) serveClient(ctx context.Context, session *link.Session) {
 	subscription := h.store.Subscribe(state.MemberTopic(session.Peer().ID))
 	defer subscription.Release()
 	h.serve(ctx, session, func() (<-chan struct{}, bool) {
 		view, changed := subscription.Current()
 		m := view.Member(session.Peer().ID)
-		if m == nil || m.Key != key || m.Name() != session.Peer().Name {
+		if m == nil || m.Key != session.Key() || m.Name() != session.Peer().Name {
 			return nil, false
 		}
 		if !m.Status.InCatalog() {

@@ -74,7 +74,7 @@ func (m *mesh) run(parent context.Context) error {
 	m.ctx, m.fail = ctx, fail
 	m.mu.Unlock()
 
-	(&search{candidates: m.wanted.Get, attempt: m.attempt, log: m.log}).run(ctx)
+	(&search{candidates: m.wanted.Get, attempt: m.attempt, resolve: resolve, log: m.log}).run(ctx)
 
 	m.mu.Lock()
 	m.ctx = nil

@@ -27,8 +27,8 @@ func newRegistrar(s *Server) *Registrar {
 	admitCall.Handle(s.Calls, fromServers(func(ctx context.Context, _ relay.Origin, command state.Admit) (admitted, error) {
 		return r.admit(ctx, &command)
 	}))
-	reportCall.Handle(s.Calls, fromServers(func(_ context.Context, origin relay.Origin, rep report) (reportAck, error) {
-		return reportAck{Resend: !r.attendance.take(origin.ID, rep, time.Now())}, nil
+	reportCall.Handle(s.Calls, fromServers(func(_ context.Context, _ relay.Origin, rep report) (reportAck, error) {
+		return reportAck{Resend: !r.attendance.take(rep, time.Now())}, nil
 	}))
 	describeCall.Handle(s.Calls, func(ctx context.Context, origin relay.Origin, profile model.Profile) (struct{}, error) {
 		return struct{}{}, r.describe(ctx, origin, profile)
@@ -62,7 +62,7 @@ func (r *Registrar) admit(ctx context.Context, command *state.Admit) (admitted, 
 		}
 		return admitted{}, err
 	}
-	r.attendance.note(id, time.Now())
+	r.attendance.note(command.Key, time.Now())
 	old := view.Member(id)
 	if old != nil && old.Key == command.Key && old.Status == model.MemberAlive && old.Profile.SameAs(&command.Profile) && view.Published(old) {
 		return admitted{Index: view.Applied(), Proof: old.Proof}, nil
@@ -138,7 +138,7 @@ func (r *Registrar) ForceLeave(ctx context.Context, name string, prune bool) err
 	if m == nil {
 		return model.Refused("agent: No node found with name '%s': legate members lists them", name)
 	}
-	if m.ID() == r.server.id || !prune && r.staysLinked(ctx, m.ID()) {
+	if m.ID() == r.server.id || !prune && r.staysLinked(ctx, m.Key) {
 		r.server.log.Warn("force-leave has no effect on a node that is alive; stop it first", "node", m.Name())
 		return nil
 	}
@@ -163,8 +163,8 @@ func (r *Registrar) dismissVoter(ctx context.Context, m *model.Member) error {
 }
 
 // staysLinked allows for the report of a node that has only just died to be on its way.
-func (r *Registrar) staysLinked(ctx context.Context, id string) bool {
-	for start := time.Now(); r.attendance.linked(id, time.Now()); {
+func (r *Registrar) staysLinked(ctx context.Context, key model.PublicKey) bool {
+	for start := time.Now(); r.attendance.linked(key, time.Now()); {
 		if time.Since(start) > reportInterval || !retry.Sleep(ctx, reportGap) {
 			return true
 		}
@@ -187,6 +187,9 @@ func (r *Registrar) Establish(ctx context.Context) error {
 	}
 	s := r.server
 	proof := model.ProofSecret // it holds the whole state, so there is nothing left to prove
+	if !s.policy.guarded {
+		proof = model.ProofNone
+	}
 	_, err := r.admit(ctx, &state.Admit{Profile: s.Profile(), Key: s.self.Identity.Key(), Proof: proof})
 	if kind := model.KindOf(err); kind == model.KindConflict || kind == model.KindDenied {
 		s.log.Error("cannot record this server in the catalog", "error", err) // and leading without that beats not leading

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/legate-mesh/legate/internal/link"
+	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/retry"
 )
 
@@ -12,13 +13,15 @@ import (
 const reportGap = 20 * time.Millisecond
 
 // report tells the leader how a server's links have changed. An empty one says
-// that they have not.
+// that they have not. Nodes go by their keys: an agent that has lost its data may
+// have a dead member's ID, and must not keep that member alive.
 type report struct {
 	// Serial counts the reports since the last whole one, which has serial 0.
-	Serial uint64   `cbor:"1,keyasint,omitempty"`
-	Up     []string `cbor:"2,keyasint,omitempty"` // node IDs
+	Serial uint64            `cbor:"1,keyasint,omitempty"`
+	Self   model.PublicKey   `cbor:"2,keyasint"`
+	Up     []model.PublicKey `cbor:"3,keyasint,omitempty"`
 	// Down says how long ago each lost node was last heard. Clocks need not agree.
-	Down map[string]time.Duration `cbor:"3,keyasint,omitempty"`
+	Down map[model.PublicKey]time.Duration `cbor:"4,keyasint,omitempty"`
 }
 
 type reportAck struct {
@@ -29,7 +32,7 @@ type reportAck struct {
 type reporter struct {
 	*Server
 	serial   uint64
-	reported map[string]*link.Session
+	reported map[model.PublicKey]*link.Session
 }
 
 func newReporter(s *Server) *reporter { return &reporter{Server: s} }
@@ -59,18 +62,18 @@ func (r *reporter) run(ctx context.Context) {
 }
 
 // compare returns the report that leads from what was last sent to links.
-func (r *reporter) compare(links map[string]*link.Session) report {
-	next := report{Serial: r.serial, Down: make(map[string]time.Duration)}
-	for id, session := range links {
+func (r *reporter) compare(links map[model.PublicKey]*link.Session) report {
+	next := report{Serial: r.serial, Down: make(map[model.PublicKey]time.Duration)}
+	for key, session := range links {
 		if r.serial == 0 && time.Since(session.LastHeard()) > link.MaxSilence {
-			delete(links, id) // this server was paused, and has yet to drop the link
-		} else if r.serial == 0 || r.reported[id] == nil {
-			next.Up = append(next.Up, id)
+			delete(links, key) // this server was paused, and has yet to drop the link
+		} else if r.serial == 0 || r.reported[key] == nil {
+			next.Up = append(next.Up, key)
 		}
 	}
-	for id, session := range r.reported {
-		if r.serial != 0 && links[id] == nil {
-			next.Down[id] = time.Since(session.LastHeard())
+	for key, session := range r.reported {
+		if r.serial != 0 && links[key] == nil {
+			next.Down[key] = time.Since(session.LastHeard())
 		}
 	}
 	r.reported = links
@@ -81,6 +84,7 @@ func (r *reporter) compare(links map[string]*link.Session) report {
 func (r *reporter) send(ctx context.Context, next report) (again bool) {
 	ctx, cancel := context.WithTimeout(ctx, link.MaxSilence)
 	defer cancel()
+	next.Self = r.self.Identity.Key()
 	ack, err := reportCall.Try(ctx, r.Calls, next)
 	if r.serial++; err != nil || ack.Resend {
 		r.serial = 0

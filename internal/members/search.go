@@ -34,6 +34,7 @@ type search struct {
 	// that is closed when they change.
 	candidates func() ([]link.Address, <-chan struct{})
 	attempt    func(context.Context, link.Address) error
+	resolve    func(context.Context, link.Address) ([]link.Address, error)
 	// stagger is how long an attempt has to itself before the next one starts.
 	stagger time.Duration
 	log     *slog.Logger
@@ -157,7 +158,7 @@ func (s *search) try(ctx context.Context, l *lane) outcome {
 	if !l.isName {
 		return outcome{lane: l, err: s.attempt(ctx, l.address)}
 	}
-	resolved, err := resolve(ctx, l.address)
+	resolved, err := s.resolve(ctx, l.address)
 	return outcome{lane: l, resolved: resolved, err: err}
 }
 

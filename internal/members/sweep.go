@@ -38,7 +38,7 @@ func (r *Registrar) Run(ctx context.Context) {
 			round++
 		}
 		if !model.IsPassing(err) && ctx.Err() == nil && trouble.Changed(err) && err != nil {
-			r.server.log.Error("cannot update the record of members", "error", err)
+			r.server.log.Warn("cannot update the record of members; trying again quietly", "error", err)
 		}
 	}
 }
@@ -70,7 +70,7 @@ func (r *Registrar) recordServers(ctx context.Context) (failure error) {
 func (r *Registrar) sweep(ctx context.Context, round int) error {
 	view, now := r.store.View(), time.Now()
 	r.attendance.advance(now)
-	r.attendance.note(r.server.id, now)
+	r.attendance.note(r.server.self.Identity.Key(), now)
 	moves := make(map[model.MemberStatus][]*model.Member)
 	for _, m := range view.Members() {
 		status := r.attendance.judge(m, now, r.server.cfg.ReconnectTimeout)
