@@ -1,0 +1,87 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/hashicorp/consul/api"
+
+	"github.com/legate-mesh/legate/e2e/harness"
+)
+
+// joinWith starts an agent that has hcl, and server in its retry_join.
+func joinWith(t *testing.T, server *harness.Agent, hcl string) *harness.Agent {
+	t.Helper()
+	a := harness.New(t, harness.Config{HCL: hcl})
+	a.Join = []string{server.JoinAddr()}
+	return a.Start()
+}
+
+func TestWithACLsOnlyServersThatShareTheManagementTokenJoinUnproved(t *testing.T) {
+	t.Parallel()
+	server := joinServer(t, "")
+	client := joinWith(t, server, "")
+	impostor := joinWith(t, server, "server = true\n"+strings.Replace(memberACLs, memberRoot, "guess", 1))
+	peer := joinWith(t, server, "server = true\n"+memberACLs)
+	client.WaitLog("legate join-token create; the same encrypt key")
+	impostor.WaitLog("initial_management")
+	membersWaitReady(t, peer)
+	membersBecome(t, server, membersAlive(server, peer))
+}
+
+func TestAnEncryptKeyMustMatchAndLetsAClientFollowARebuiltCluster(t *testing.T) {
+	t.Parallel()
+	server := harness.Server(t, harness.Config{HCL: memberEncrypt})
+	client := joinWith(t, server, memberEncrypt)
+	byToken := joinNode(t, "by-token", joinToken(server)).Start()
+	for words, hcl := range map[string]string{
+		"do not have the same encrypt key": `encrypt = "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="`,
+		"the same encrypt key":             "",
+		"is in datacenter":                 memberEncrypt + `datacenter = "other"`,
+	} {
+		joinWith(t, server, hcl).WaitLog(words)
+	}
+	other := harness.Server(t, harness.Config{HCL: memberEncrypt})
+	other.CLI("join", server.JoinAddr()).Fails(1, "different clusters")
+	membersBecome(t, server, membersAlive(server, client, byToken))
+
+	server.Kill()
+	server.DataDir = t.TempDir()
+	server.Start()
+	byToken.WaitLog("is for another cluster")
+	membersBecome(t, server, membersAlive(server, client))
+}
+
+func TestOperatorCertificatesAndAutoEncryptAdmitNodes(t *testing.T) {
+	t.Parallel()
+	ours, theirs := t.TempDir(), t.TempDir()
+	for _, dir := range []string{ours, theirs} {
+		for _, args := range []string{"ca create", "cert create -server", "cert create -client"} {
+			harness.Run(t, harness.Command{Dir: dir, Args: strings.Fields("tls " + args)}).OK()
+		}
+	}
+	trusting := fmt.Sprintf(`ca_file = "%s/consul-agent-ca.pem", verify_outgoing = true, verify_server_hostname = true`+"\n", ours)
+	showing := func(dir, role string) string {
+		return trusting + fmt.Sprintf(`cert_file = "%s/dc1-%s-consul-0.pem", key_file = "%[1]s/dc1-%[2]s-consul-0-key.pem", verify_incoming = true`+"\n", dir, role)
+	}
+	server := joinServer(t, showing(ours, "server")+`auto_encrypt { allow_tls = true }`)
+	token, _, err := server.API().ACL().TokenCreate(&api.ACLToken{NodeIdentities: []*api.ACLNodeIdentity{{NodeName: "auto", Datacenter: "dc1"}}}, nil)
+	harness.Check(t, err)
+	automatic := func(name string) *harness.Agent {
+		hcl := trusting + fmt.Sprintf(`auto_encrypt { tls = true }, acl { enabled = true, tokens { agent = %q } }`, token.SecretID)
+		a := harness.New(t, harness.Config{Name: name, HCL: hcl})
+		a.Join = []string{server.JoinAddr()}
+		return a.Start()
+	}
+
+	client, auto := joinWith(t, server, showing(ours, "client")), automatic("auto")
+	automatic("not-auto").WaitLog("auto_encrypt needs an agent token")
+	joinWith(t, server, trusting).WaitLog("none was shown")
+	joinWith(t, server, showing(theirs, "client")).WaitLog("unknown authority")
+	joinWith(t, server, "server = true\n"+showing(ours, "client")).WaitLog("must name server.dc1.consul")
+	membersBecome(t, server, membersAlive(server, client, auto))
+	membersWaitReady(t, client, auto)
+	auto.Put("/v1/kv/k", "v", "X-Consul-Token: "+memberRoot).Want(http.StatusOK)
+}
