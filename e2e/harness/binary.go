@@ -21,10 +21,22 @@ const BinaryVariable = "E2E_BINARY"
 // parallelTests is more than a small machine has cores: these tests mostly wait.
 const parallelTests = "6"
 
-var buildDir string
+// sharedBuildVariable gives the copy of a test that Isolated starts its parent's buildDir.
+const sharedBuildVariable = "E2E_ISOLATED_BUILD"
+
+var (
+	buildDir string
+	building sync.Mutex
+)
+
+func isolated() bool { return os.Getenv(sharedBuildVariable) != "" }
 
 // Main is the TestMain of a package that uses the harness.
 func Main(m *testing.M) {
+	if isolated() {
+		buildDir = os.Getenv(sharedBuildVariable)
+		os.Exit(m.Run())
+	}
 	var err error
 	if buildDir, err = os.MkdirTemp("", "legate-e2e-"); err == nil {
 		// The command line is parsed later, so -parallel still wins.
@@ -47,6 +59,18 @@ func Binary(t testing.TB) string {
 		t.Fatal(err)
 	}
 	return path
+}
+
+// Example builds the programs in examples/NAME, once, and returns the directory that has them.
+func Example(t testing.TB, name string) string {
+	t.Helper()
+	building.Lock()
+	defer building.Unlock()
+	dir := filepath.Join(buildDir, "examples", name)
+	if _, err := os.Stat(dir); err != nil {
+		Check(t, goBuild(Root(t), dir+string(filepath.Separator), "./examples/"+name+"/..."))
+	}
+	return dir
 }
 
 // Root returns the repository's top directory.
@@ -96,18 +120,22 @@ var build = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	path := filepath.Join(buildDir, "legate")
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", path, "./cmd/legate")
+	return path, goBuild(root, path, "./cmd/legate")
+})
+
+func goBuild(root, output, packages string) error {
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", output, packages)
 	cmd.Dir = root
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building legate: %w\n%s", err, out)
+		return fmt.Errorf("building %s: %w\n%s", packages, err, out)
 	}
-	return path, nil
-})
+	return nil
+}
 
 // touchSources makes the go command's test cache depend on the binary's
 // sources. It notes the directories that a test lists, with each file's time.
 func touchSources(root string) error {
-	for _, dir := range []string{"cmd", "connect", "internal", "go.mod"} {
+	for _, dir := range []string{"cmd", "connect", "examples", "internal", "go.mod"} {
 		err := filepath.WalkDir(filepath.Join(root, dir), func(string, fs.DirEntry, error) error { return nil })
 		if err != nil {
 			return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -69,24 +68,10 @@ func (a *Agent) Put(path, body string, headers ...string) Response {
 
 // Try is Do that returns its error, for another goroutine or an agent that may be down.
 func (a *Agent) Try(ctx context.Context, method, path, body string, headers ...string) (Response, error) {
-	request, err := http.NewRequestWithContext(ctx, method, "http://"+a.HTTPAddr()+path, strings.NewReader(body))
-	if err != nil {
-		return Response{}, err
-	}
 	if a.Token != "" {
-		request.Header.Set("X-Consul-Token", a.Token)
+		headers = append([]string{"X-Consul-Token: " + a.Token}, headers...)
 	}
-	for _, header := range headers {
-		name, value, _ := strings.Cut(header, ":")
-		request.Header.Set(name, strings.TrimSpace(value))
-	}
-	answer, err := httpClient.Do(request)
-	if err != nil {
-		return Response{}, err
-	}
-	defer func() { _ = answer.Body.Close() }()
-	text, err := io.ReadAll(answer.Body)
-	return Response{Status: answer.StatusCode, Header: answer.Header, Body: string(text), t: a.t, request: method + " " + path}, err
+	return Site{t: a.t, address: a.HTTPAddr()}.Try(ctx, method, path, body, headers...)
 }
 
 // Want requires the status, and each of the texts somewhere in the body.

@@ -1,0 +1,67 @@
+package harness
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+)
+
+// isolatedLimit ends an isolated test that hangs, with its goroutines shown.
+const isolatedLimit = 5 * time.Minute
+
+// The shell stays as process 1, so that orphans are reaped. Nomad would make
+// cgroups of the host's if it could see them.
+const prepareNamespaces = `PATH=$PATH:/usr/sbin:/sbin ip link set lo up && mount -t tmpfs tmpfs /sys/fs/cgroup && "$@"; exit $?`
+
+// Isolated runs body in a second copy of the test binary, in user, network, PID
+// and mount namespaces of its own. Only loopback exists there and every port is
+// free, and when body ends the kernel kills whatever it left running.
+//
+// What a top-level test does before this call, it does twice: once on each side.
+func Isolated(t *testing.T, body func(t *testing.T)) {
+	t.Helper()
+	if isolated() {
+		requireOnlyLoopback(t)
+		body(t)
+		return
+	}
+	self, err := os.Executable()
+	Check(t, err)
+	// Programs put sockets here, and the test's own directory has too long a name for those.
+	scratch, err := os.MkdirTemp("", "ns")
+	Check(t, err)
+	defer func() { Check(t, os.RemoveAll(scratch)) }()
+
+	cmd := exec.CommandContext(t.Context(), Tool(t, "unshare"),
+		"--user", "--map-user=1000", "--map-group=1000", "--keep-caps", "--net", "--pid", "--fork", "--kill-child", "--mount-proc",
+		"sh", "-c", prepareNamespaces, "sh",
+		self, "-test.v", "-test.run=^"+regexp.QuoteMeta(t.Name())+"$", fmt.Sprint("-test.timeout=", isolatedLimit))
+	cmd.Env = append(cleanEnvironment(), sharedBuildVariable+"="+buildDir, BinaryVariable+"="+Binary(t), "TMPDIR="+scratch)
+	cmd.SysProcAttr = processAttributes()
+	var log output
+	cmd.Stdout, cmd.Stderr = &log, &log
+	err = cmd.Run()
+
+	// The margin keeps the go command from taking the copy's lines for this test's.
+	quoted := "| " + strings.ReplaceAll(strings.TrimSpace(log.String()), "\n", "\n| ")
+	if err != nil || !strings.Contains(log.String(), "--- PASS: "+t.Name()+" ") {
+		t.Fatalf("in its namespaces (%v):\n%s", err, quoted)
+	}
+	t.Log("\n" + quoted)
+}
+
+func requireOnlyLoopback(t *testing.T) {
+	t.Helper()
+	interfaces, err := net.Interfaces()
+	Check(t, err)
+	for _, each := range interfaces {
+		if each.Flags&net.FlagUp != 0 && each.Flags&net.FlagLoopback == 0 {
+			t.Fatalf("%s is set, but the interface %s is up: unset it", sharedBuildVariable, each.Name)
+		}
+	}
+}
