@@ -242,3 +242,15 @@ func TestACLWithoutALink(t *testing.T) {
 	harness.Eventually(t, "a deletion arrives over the new link", func() error { return client.Get(path, aclHeader(known)).Is(403) })
 	client.Get(path, aclHeader(unused)).Want(200)
 }
+
+func TestACLDownPolicyDeny(t *testing.T) {
+	t.Parallel()
+	key := harness.CLI(t, "keygen").OK()
+	cluster := harness.StartCluster(t, 1, 1, aclConfig(fmt.Sprintf("encrypt = %q\nacl { down_policy = \"deny\" }", key)))
+	client := cluster.Clients[0]
+	client.Get("/v1/agent/self").Want(200)
+	cluster.Servers[0].Kill()
+	harness.Eventually(t, "a known token is refused", func() error { return client.Get("/v1/agent/self").Is(403, "down_policy") })
+	cluster.Start()
+	client.Get("/v1/agent/self").Want(200)
+}

@@ -124,7 +124,10 @@ func (l *loader) completeOutputs() {
 		l.Snapshot.Path = filepath.Join(l.DataDir, "backups")
 	}
 	if l.Audit.Enabled && len(l.Audit.Sinks) == 0 && l.DataDir != "" {
-		l.Audit.Sinks = map[string]AuditSink{"default": {Path: filepath.Join(l.DataDir, "audit", "audit.json")}}
+		l.Audit.Sinks = map[string]AuditSink{"default": {
+			// Anyone can cause a denial, and this disk also holds the Raft log.
+			Path: filepath.Join(l.DataDir, "audit", "audit.json"), RotateBytes: 100 << 20, RotateMaxFiles: 10,
+		}}
 	}
 	for name, sink := range l.Audit.Sinks {
 		sink.Type, sink.Format = cmp.Or(sink.Type, "file"), cmp.Or(sink.Format, "json")

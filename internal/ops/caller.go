@@ -6,6 +6,7 @@ package ops
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/legate-mesh/legate/internal/acl"
 	"github.com/legate-mesh/legate/internal/model"
@@ -31,6 +32,9 @@ type Tokens interface {
 	Resolve(ctx context.Context, secret string) (Grant, error)
 	// Follow is Resolve for a use that lasts. The caller must Release the result, once.
 	Follow(ctx context.Context, secret string) (TokenFeed, error)
+	// Keep asks a client to go on following a token that it has just resolved for
+	// linger, so that what it holds for that token can be served without a link.
+	Keep(secret string, linger time.Duration)
 }
 
 // TokenFeed follows one token.
@@ -56,6 +60,9 @@ func (f Fixed) Resolve(context.Context, string) (Grant, error) { return Grant(f)
 
 // Follow implements Tokens.
 func (f Fixed) Follow(context.Context, string) (TokenFeed, error) { return f, nil }
+
+// Keep implements Tokens.
+func (Fixed) Keep(string, time.Duration) {}
 
 // Current implements TokenFeed.
 func (f Fixed) Current() (Grant, <-chan struct{}, error) { return Grant(f), nil, nil }

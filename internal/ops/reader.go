@@ -65,6 +65,7 @@ func (r *Reader) Reply(ctx context.Context, q *Query) (Reply, error) {
 	if err != nil {
 		return Reply{}, err
 	}
+	tokens.Keep(q.Token, q.Linger)
 	view, err := r.source.ViewOf(ctx, want)
 	if err != nil {
 		return Reply{}, err
@@ -78,6 +79,7 @@ func (r *Reader) block(ctx context.Context, q *Query, tokens Tokens, want state.
 		return Reply{}, err
 	}
 	defer token.Release()
+	tokens.Keep(q.Token, q.Linger)
 	feed, err := r.source.Follow(ctx, want)
 	if err != nil {
 		return Reply{}, err

@@ -39,6 +39,8 @@ func (ts tokens) Resolve(_ context.Context, secret string) (ops.Grant, error) {
 	return grant, err
 }
 
+func (tokens) Keep(string, time.Duration) {}
+
 func (ts tokens) Follow(_ context.Context, secret string) (ops.TokenFeed, error) {
 	return tokenFeed{ts[secret]}, nil
 }

@@ -3,6 +3,7 @@ package nodesync
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/consul/api"
 
@@ -29,6 +30,8 @@ func (c *cluster) Apply(ctx context.Context, cmd state.Command) (state.Outcome, 
 }
 
 func (c *cluster) View() *state.View { return c.Store.View() }
+
+func (*cluster) Keep(string, time.Duration) {}
 
 func (*cluster) Follow(ctx context.Context, secret string) (ops.TokenFeed, error) {
 	return ops.Unchecked.Follow(ctx, secret)

@@ -70,6 +70,13 @@ func (r *ClientResolver) Follow(ctx context.Context, secret string) (ops.TokenFe
 	return feed, nil
 }
 
+// Keep implements ops.Tokens.
+func (r *ClientResolver) Keep(secret string, linger time.Duration) {
+	if linger > model.SubscriptionGrace {
+		r.followed.Hold(cmp.Or(secret, model.AnonymousSecret), linger).Release()
+	}
+}
+
 func (r *ClientResolver) hold(ctx context.Context, secret string) (clientFeed, ops.Grant, error) {
 	linger := model.SubscriptionGrace
 	if secret == "" || r.own.Is(agenttoken.DNS, secret) || r.own.Is(agenttoken.Default, secret) {

@@ -59,6 +59,9 @@ func (d *downPolicy) Resolve(ctx context.Context, secret string) (ops.Grant, err
 	return d.down.now()
 }
 
+// Keep does nothing: without a link the policy answers, not the token.
+func (*downPolicy) Keep(string, time.Duration) {}
+
 func (d *downPolicy) Follow(ctx context.Context, secret string) (ops.TokenFeed, error) {
 	grant, err := d.Resolve(ctx, secret)
 	if err != nil {

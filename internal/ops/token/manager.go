@@ -18,7 +18,7 @@ import (
 	"github.com/legate-mesh/legate/internal/state"
 )
 
-// ResetFile, in the leader's data directory, allows another bootstrap.
+// ResetFile is the file in the leader's data directory that allows another bootstrap.
 const ResetFile = "acl-bootstrap-reset"
 
 // Manager changes the ACL system. It works on the leader.

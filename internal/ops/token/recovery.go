@@ -2,6 +2,7 @@ package token
 
 import (
 	"context"
+	"time"
 
 	"github.com/legate-mesh/legate/internal/acl"
 	"github.com/legate-mesh/legate/internal/agenttoken"
@@ -32,6 +33,12 @@ func (r *recovery) Follow(ctx context.Context, secret string) (ops.TokenFeed, er
 		return recoveryFeed{recovery: r, secret: secret}, nil
 	}
 	return r.Tokens.Follow(ctx, secret)
+}
+
+func (r *recovery) Keep(secret string, linger time.Duration) {
+	if linger > 0 && !r.own.Is(agenttoken.Recovery, secret) {
+		r.Tokens.Keep(secret, linger)
+	}
 }
 
 type recoveryFeed struct {

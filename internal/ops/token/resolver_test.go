@@ -206,7 +206,7 @@ func TestUnknownAndUnusedTokensLeaveNothing(t *testing.T) {
 func TestALaggingServerCatchesUpBeforeItRefuses(t *testing.T) {
 	c, follower := newCluster(t), state.NewStore()
 	token := c.newToken(0)
-	catchUp := error(model.ErrNoLeader)
+	catchUp := model.ErrNoLeader
 	r := NewServerResolver(follower, acl.NewCompiler("dc1", false), func(context.Context) error {
 		if catchUp == nil {
 			follower.Replace(c.store.View())
@@ -221,6 +221,30 @@ func TestALaggingServerCatchesUpBeforeItRefuses(t *testing.T) {
 	if _, err := r.Resolve(t.Context(), token.SecretID); err != nil {
 		t.Error(err)
 	}
+}
+
+func TestACachedReadKeepsItsTokenForAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster(t)
+		client, tracker := c.client()
+		defer client.Close()
+		reader := ops.NewReader(c.store, client)
+		read := func(secret string, linger time.Duration) error {
+			_, err := reader.Reply(t.Context(), &ops.Query{Token: secret, Linger: linger, Read: ops.Read[[]byte]{
+				Fetch: func(*state.View, *ops.Rights) ([]byte, error) { return nil, nil },
+			}})
+			return err
+		}
+		cached, plain := c.newToken(0).SecretID, c.newToken(0).SecretID
+		if err := errors.Join(read(cached, model.CacheHoldTime), read(plain, 0)); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(model.CacheHoldTime / 2)
+		tracker.SetNext("", false)
+		if kept, dropped := read(cached, 0), read(plain, 0); kept != nil || !model.IsPassing(dropped) {
+			t.Errorf("the token of a cached read: %v; the other: %v", kept, dropped)
+		}
+	})
 }
 
 func TestDownPolicies(t *testing.T) {

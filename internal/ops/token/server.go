@@ -2,6 +2,7 @@ package token
 
 import (
 	"context"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -84,6 +85,9 @@ func (r *ServerResolver) Follow(ctx context.Context, secret string) (ops.TokenFe
 	}
 	return &serverFeed{Holder: r.alarms.Hold(digest, model.SubscriptionGrace), resolver: r, digest: digest}, nil
 }
+
+// Keep implements ops.Tokens. A server has every token anyway.
+func (*ServerResolver) Keep(string, time.Duration) {}
 
 // ring wakes a token's followers whenever it changes, and last with the reason that it ended.
 func (r *ServerResolver) ring(ctx context.Context, digest string, alarm *watch.Value[error]) {
