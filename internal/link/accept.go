@@ -12,9 +12,6 @@ import (
 	"github.com/legate-mesh/legate/internal/retry"
 )
 
-// maxHandshakes bounds the connections that have not yet been admitted.
-const maxHandshakes = 256
-
 // Admission is a decision to let a dialer in.
 type Admission struct {
 	Welcome Welcome
@@ -31,14 +28,13 @@ type Acceptor struct {
 	Timeout time.Duration // for a whole handshake
 	Logger  *slog.Logger
 
-	mu      sync.Mutex
-	pending map[*wire]struct{}
+	gate gate
 }
 
 // Serve accepts on the listeners until ctx ends. It closes them, and returns
 // once every Admission.Serve has.
 func (a *Acceptor) Serve(ctx context.Context, listeners ...net.Listener) {
-	a.pending = make(map[*wire]struct{})
+	a.gate = gate{pending: make(map[*wire]struct{}), freed: make(chan struct{}, 1)}
 	var wg sync.WaitGroup
 	for _, listener := range listeners {
 		wg.Go(func() { a.acceptLoop(ctx, listener, &wg) })
@@ -69,36 +65,14 @@ func (a *Acceptor) acceptLoop(ctx context.Context, listener net.Listener, wg *sy
 		failing = false
 		backoff.Reset()
 		w := newWire(carrier)
-		a.enter(w)
+		a.gate.enter(w)
 		wg.Go(func() { a.handle(ctx, w) })
-	}
-}
-
-// enter counts w among the unfinished handshakes. To make room it drops the one
-// that has been silent for longest, so that idle sockets cannot keep a node out.
-func (a *Acceptor) enter(w *wire) {
-	var quietest *wire
-	a.mu.Lock()
-	if len(a.pending) >= maxHandshakes {
-		for other := range a.pending {
-			if quietest == nil || other.lastRead().Before(quietest.lastRead()) {
-				quietest = other
-			}
-		}
-		delete(a.pending, quietest)
-	}
-	a.pending[w] = struct{}{}
-	a.mu.Unlock()
-	if quietest != nil {
-		_ = quietest.Close()
 	}
 }
 
 func (a *Acceptor) handle(ctx context.Context, w *wire) {
 	conn, admission, err := a.shakeHands(ctx, w)
-	a.mu.Lock()
-	delete(a.pending, w)
-	a.mu.Unlock()
+	a.gate.leave(w, err == nil)
 	if err != nil {
 		a.Logger.Debug("a connection to the cluster port ended in its handshake", "from", w.RemoteAddr().String(), "error", err)
 	}

@@ -11,6 +11,7 @@ import (
 	"crypto/x509"
 	"io"
 	"net"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -154,5 +155,26 @@ func TestUnfinishedHandshakesAreBoundedInNumberAndTime(t *testing.T) {
 				t.Errorf("connection %d was closed after %s, want %s", i, got, want)
 			}
 		}
+	})
+}
+
+func TestAFullGateThatIsMovingDropsNobody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := gate{pending: make(map[*wire]struct{}), freed: make(chan struct{}, 1)}
+		g.leave(nil, true)
+		var handshakes sync.WaitGroup
+		for i := range 10 * maxHandshakes {
+			_, carrier := net.Pipe()
+			w := newWire(carrier)
+			g.enter(w)
+			handshakes.Go(func() {
+				time.Sleep(busyWait / 2)
+				if w.SetDeadline(time.Time{}) != nil {
+					t.Errorf("connection %d was dropped", i)
+				}
+				g.leave(w, true)
+			})
+		}
+		handshakes.Wait()
 	})
 }

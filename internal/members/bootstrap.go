@@ -4,22 +4,18 @@ import (
 	"fmt"
 
 	"github.com/legate-mesh/legate/internal/model"
-	"github.com/legate-mesh/legate/internal/telemetry"
 )
 
-// bootstrap carries out bootstrap_expect on a server that has no Raft state.
-type bootstrap struct{ trouble telemetry.Trouble }
-
-// consider starts the cluster if that falls to this server. It returns the
-// server that this one leaves it to.
-func (b *bootstrap) consider(s *Server, all []known) (founder string) {
-	founder, voters, err := planBootstrap(s.Profile(), all)
+// considerBootstrap starts the cluster if bootstrap_expect says that it falls to
+// this server. It returns the server that this one leaves it to.
+func (r *roster) considerBootstrap(all []known) (founder string) {
+	founder, voters, err := planBootstrap(r.Profile(), all)
 	if voters != nil {
-		s.log.Info("found the expected servers; starting the cluster", "servers", len(voters))
-		err = s.Raft.Bootstrap(voters)
+		r.log.Info("found the expected servers; starting the cluster", "servers", len(voters))
+		err = r.raft.Bootstrap(voters)
 	}
-	if b.trouble.Changed(err) && err != nil {
-		s.log.Error("cannot start the cluster", "error", err)
+	if r.bootstrap.Changed(err) && err != nil {
+		r.log.Error("cannot start the cluster", "error", err)
 	}
 	return founder
 }

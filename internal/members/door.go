@@ -16,7 +16,15 @@ const admitTimeout = 3 * time.Second
 
 // door decides on the agents that dial a server.
 type door struct {
-	*Server
+	*Node
+	Attachments
+	store     *state.Store
+	circle    *circle
+	bulletin  *bulletin
+	hub       *hub
+	raftConns *link.Queue
+	dialBack  func(peer)
+
 	refusals, open *slog.Logger // quiet, since strangers cause their lines
 }
 
@@ -34,7 +42,7 @@ func (d *door) admit(ctx context.Context, remote *link.Remote, request link.Requ
 	if request.Purpose == link.ForJoin {
 		admission.Serve = nil
 	}
-	news, _ := d.roster.notices.Get()
+	news, _ := d.bulletin.notices.Get()
 	admission.Welcome.Settings, admission.Welcome.Servers, admission.Welcome.Leaderless = settingsOf(d.cfg), news.addresses(), news.Leaderless
 	return admission, err
 }
@@ -59,10 +67,10 @@ func (d *door) decide(ctx context.Context, remote *link.Remote, request link.Req
 
 // admitRaft never takes a proof: a server is admitted by its link first.
 func (d *door) admitRaft(remote *link.Remote) (link.Admission, error) {
-	if !d.knowsServer(remote) {
+	if !d.circle.knows(remote) {
 		return link.Admission{}, model.NotApplied("server %q has not joined this one yet", remote.Profile.Node.Node)
 	}
-	p := d.meet(remote, "")
+	p := d.circle.meet(remote, "")
 	if p.Replaced {
 		return link.Admission{}, model.NotApplied("%w", errReplaced)
 	}
@@ -70,11 +78,11 @@ func (d *door) admitRaft(remote *link.Remote) (link.Admission, error) {
 }
 
 func (d *door) admitServer(ctx context.Context, remote *link.Remote, request link.Request) (link.Admission, error) {
-	if err := d.checkServer(remote); err != nil {
+	if err := d.circle.check(remote); err != nil {
 		return link.Admission{}, err
 	}
 	proof, err := d.policy.admits(remote, request)
-	switch known := d.knowsServer(remote); {
+	switch known := d.circle.knows(remote); {
 	case known && (err != nil || proof == model.ProofJoinToken):
 		proof, err = "", nil
 	case proof == model.ProofJoinToken:
@@ -88,18 +96,19 @@ func (d *door) admitServer(ctx context.Context, remote *link.Remote, request lin
 	if err != nil {
 		return link.Admission{}, err
 	}
-	p := d.meet(remote, proof)
+	p := d.circle.meet(remote, proof)
 	if m := d.store.View().Member(p.id()); m != nil && m.Key == p.Key {
 		proof = m.Proof
 	}
 	peer := link.Peer{ID: p.id(), Name: p.Profile.Node.Node, Role: model.RoleServer, Proof: proof}
 	return link.Admission{Welcome: link.Welcome{Proof: proof}, Serve: func(ctx context.Context, conn *link.Conn) {
+		d.dialBack(p)
 		d.hub.serveServer(ctx, link.NewSession(conn, peer), p)
 	}}, nil
 }
 
 func (d *door) admitClient(ctx context.Context, remote *link.Remote, request link.Request) (link.Admission, error) {
-	if news, _ := d.roster.notices.Get(); d.Leaving() || request.NeedLeader && news.Leaderless {
+	if news, _ := d.bulletin.notices.Get(); d.Leaving() || request.NeedLeader && news.Leaderless {
 		return link.Admission{}, model.ErrNoLeader
 	}
 	proof, err := d.recordClient(ctx, remote, request)

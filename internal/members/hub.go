@@ -3,6 +3,7 @@ package members
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -18,8 +19,11 @@ var errRemoved = errors.New("the node is no longer a member")
 
 // hub holds the links that other agents have made to this server.
 type hub struct {
-	*Server
-	changed signal
+	store    *state.Store
+	bulletin *bulletin
+	requests *link.Queue
+	log      *slog.Logger
+	changed  signal
 
 	mu       sync.Mutex
 	sessions map[string]*link.Session // by node ID
@@ -103,7 +107,7 @@ func (h *hub) inform(session *link.Session, standing func() (<-chan struct{}, bo
 		}
 		if due {
 			var news notice
-			news, fresh = h.roster.notices.Get()
+			news, fresh = h.bulletin.notices.Get()
 			// A node that stops reading must not put off its own removal.
 			_ = stream.SetWriteDeadline(time.Now().Add(link.MaxSilence))
 			if err := link.WriteFrame(stream, news); err != nil {
@@ -147,6 +151,6 @@ func (h *hub) remove(session *link.Session) {
 func (h *hub) announce(session *link.Session) {
 	h.changed.raise()
 	if session.Peer().Role == model.RoleServer {
-		h.mesh.hurry(session.Peer().ID)
+		h.bulletin.stale.raise()
 	}
 }

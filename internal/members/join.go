@@ -50,7 +50,7 @@ func (e foreignError) Unwrap() error { return e.error }
 
 // request returns what the node asks of a server that it trusts.
 func (n *Node) request(purpose link.Purpose) link.Request {
-	request := link.Request{Purpose: purpose, Returning: !n.memory.get().Cluster.IsZero(), Adopts: n.ByToken() && !n.cfg.DatacenterGiven}
+	request := link.Request{Purpose: purpose, Returning: !n.cluster().IsZero(), Adopts: n.ByToken() && !n.cfg.DatacenterGiven}
 	if n.cfg.AutoEncrypt.TLS && !n.cfg.Server && !n.ByToken() {
 		request.AutoEncrypt = true
 		if n.agentToken != nil {
@@ -111,7 +111,7 @@ func (n *Node) isFatal(err error) bool {
 	}
 	_, foreign := errors.AsType[foreignError](err)
 	refused := link.IsRefusal(err) && model.KindOf(err) == model.KindDenied
-	return (foreign || refused) && n.self.Secrets.Token != nil && n.memory.get().Cluster.IsZero()
+	return (foreign || refused) && n.self.Secrets.Token != nil && n.cluster().IsZero()
 }
 
 // entrances returns where the node may find its cluster, but for the servers that it has met.

@@ -123,6 +123,9 @@ func (n *Node) configure(cfg *config.Config) {
 // ByToken reports whether the node came, or is about to come, by a join token.
 func (n *Node) ByToken() bool { return n.self.Secrets.Token != nil || n.memory.get().ByToken }
 
+// cluster returns the cluster that the node belongs to, or zero before it has one.
+func (n *Node) cluster() link.Fingerprint { return n.memory.get().Cluster }
+
 // Profile returns what the node says about itself.
 func (n *Node) Profile() model.Profile {
 	profile, _ := n.profile.Get()

@@ -15,31 +15,33 @@ import (
 
 // Registrar is the leader's side of membership. It alone changes the record of members.
 type Registrar struct {
-	server     *Server
-	store      *state.Store
-	raft       *consensus.Node
-	attendance attendance
+	node         *Node
+	store        *state.Store
+	raft         *consensus.Node
+	peers        *peerFile
+	links        *peerLinks
+	peersChanged *signal
+	attendance   attendance
 }
 
-func newRegistrar(s *Server) *Registrar {
-	r := &Registrar{server: s, store: s.store, raft: s.Raft}
+// handle makes the registrar answer the calls of other agents whenever this server leads.
+func (r *Registrar) handle(calls *relay.Calls) {
 	r.attendance.restart(time.Now())
-	admitCall.Handle(s.Calls, fromServers(func(ctx context.Context, _ relay.Origin, command state.Admit) (admitted, error) {
+	admitCall.Handle(calls, fromServers(func(ctx context.Context, _ relay.Origin, command state.Admit) (admitted, error) {
 		return r.admit(ctx, &command)
 	}))
-	reportCall.Handle(s.Calls, fromServers(func(_ context.Context, _ relay.Origin, rep report) (reportAck, error) {
+	reportCall.Handle(calls, fromServers(func(_ context.Context, _ relay.Origin, rep report) (reportAck, error) {
 		return reportAck{Resend: !r.attendance.take(rep, time.Now())}, nil
 	}))
-	describeCall.Handle(s.Calls, func(ctx context.Context, origin relay.Origin, profile model.Profile) (struct{}, error) {
+	describeCall.Handle(calls, func(ctx context.Context, origin relay.Origin, profile model.Profile) (struct{}, error) {
 		return struct{}{}, r.describe(ctx, origin, profile)
 	})
-	leaveCall.Handle(s.Calls, func(ctx context.Context, origin relay.Origin, _ struct{}) (struct{}, error) {
+	leaveCall.Handle(calls, func(ctx context.Context, origin relay.Origin, _ struct{}) (struct{}, error) {
 		return struct{}{}, r.leave(ctx, origin.ID)
 	})
-	listCall.Handle(s.Calls, func(ctx context.Context, _ relay.Origin, _ struct{}) ([]Listing, error) {
-		return s.Members(ctx), nil
+	listCall.Handle(calls, func(context.Context, relay.Origin, struct{}) ([]Listing, error) {
+		return listMembers(r.store.View()), nil
 	})
-	return r
 }
 
 // fromServers refuses a call that a client makes.
@@ -69,7 +71,7 @@ func (r *Registrar) admit(ctx context.Context, command *state.Admit) (admitted, 
 	}
 	for _, m := range append(admission.Displaced, old) {
 		// A server that is replaced, or becomes a client, must lose its vote first.
-		if m != nil && m.IsServer() && m.ID() != r.server.id && (m.Key != command.Key || !admission.Member.IsServer()) && !m.Key.IsZero() {
+		if m != nil && m.IsServer() && m.ID() != r.node.id && (m.Key != command.Key || !admission.Member.IsServer()) && !m.Key.IsZero() {
 			if err := r.raft.RemovePeer(ctx, m.ID()); err != nil {
 				return admitted{}, err
 			}
@@ -80,7 +82,7 @@ func (r *Registrar) admit(ctx context.Context, command *state.Admit) (admitted, 
 		return admitted{}, err
 	}
 	if old == nil || old.Key != command.Key || !old.Status.InCatalog() {
-		r.server.log.Info("a node has joined", "node", admission.Member.Name(), "role", string(command.Profile.Role), "proof", string(admission.Member.Proof))
+		r.node.log.Info("a node has joined", "node", admission.Member.Name(), "role", string(command.Profile.Role), "proof", string(admission.Member.Proof))
 	}
 	return admitted{Index: outcome.Index, Proof: outcome.View.Member(id).Proof}, nil
 }
@@ -97,7 +99,7 @@ func (r *Registrar) describe(ctx context.Context, origin relay.Origin, profile m
 	if m == nil || !m.Status.InCatalog() {
 		return model.NotApplied("the node %q is not yet recorded", origin.Name)
 	}
-	if profile.Node.Datacenter = r.server.cfg.Datacenter; m.Profile.SameAs(&profile) {
+	if profile.Node.Datacenter = r.node.cfg.Datacenter; m.Profile.SameAs(&profile) {
 		return nil
 	}
 	_, err := r.admit(ctx, &state.Admit{Profile: profile, Key: m.Key})
@@ -111,7 +113,7 @@ func (r *Registrar) leave(ctx context.Context, id string) error {
 	if m == nil || m.IsServer() && !hasHeir {
 		return nil
 	}
-	r.server.mesh.markLeaving(id)
+	r.links.markLeaving(id)
 	if err := r.markLeft(ctx, id); err != nil || !m.IsServer() {
 		return err
 	}
@@ -126,7 +128,7 @@ func (r *Registrar) markLeft(ctx context.Context, id string) error {
 	}
 	_, err := r.raft.Apply(ctx, &state.SetMemberStatus{IDs: []string{id}, Status: model.MemberLeft})
 	if err == nil {
-		r.server.log.Info("a node has left", "node", m.Name())
+		r.node.log.Info("a node has left", "node", m.Name())
 	}
 	return err
 }
@@ -138,8 +140,8 @@ func (r *Registrar) ForceLeave(ctx context.Context, name string, prune bool) err
 	if m == nil {
 		return model.Refused("agent: No node found with name '%s': legate members lists them", name)
 	}
-	if m.ID() == r.server.id || !prune && r.staysLinked(ctx, m.Key) {
-		r.server.log.Warn("force-leave has no effect on a node that is alive; stop it first", "node", m.Name())
+	if m.ID() == r.node.id || !prune && r.staysLinked(ctx, m.Key) {
+		r.node.log.Warn("force-leave has no effect on a node that is alive; stop it first", "node", m.Name())
 		return nil
 	}
 	if err := r.dismissVoter(ctx, m); err != nil {
@@ -151,7 +153,7 @@ func (r *Registrar) ForceLeave(ctx context.Context, name string, prune bool) err
 	if _, err := r.raft.Apply(ctx, &state.PruneMember{ID: m.ID()}); err != nil {
 		return err
 	}
-	r.server.log.Info("a node was removed with its key", "node", m.Name())
+	r.node.log.Info("a node was removed with its key", "node", m.Name())
 	return r.dismissVoter(ctx, m) // autopilot may have added a live one back meanwhile
 }
 
@@ -185,14 +187,13 @@ func (r *Registrar) Establish(ctx context.Context) error {
 			return err
 		}
 	}
-	s := r.server
 	proof := model.ProofSecret // it holds the whole state, so there is nothing left to prove
-	if !s.policy.guarded {
+	if !r.node.policy.guarded {
 		proof = model.ProofNone
 	}
-	_, err := r.admit(ctx, &state.Admit{Profile: s.Profile(), Key: s.self.Identity.Key(), Proof: proof})
+	_, err := r.admit(ctx, &state.Admit{Profile: r.node.Profile(), Key: r.node.self.Identity.Key(), Proof: proof})
 	if kind := model.KindOf(err); kind == model.KindConflict || kind == model.KindDenied {
-		s.log.Error("cannot record this server in the catalog", "error", err) // and leading without that beats not leading
+		r.node.log.Error("cannot record this server in the catalog", "error", err) // and leading without that beats not leading
 		return nil
 	}
 	return err

@@ -6,6 +6,7 @@ import (
 
 	"github.com/legate-mesh/legate/internal/link"
 	"github.com/legate-mesh/legate/internal/model"
+	"github.com/legate-mesh/legate/internal/relay"
 	"github.com/legate-mesh/legate/internal/retry"
 )
 
@@ -30,12 +31,14 @@ type reportAck struct {
 
 // reporter keeps the leader told of a server's links.
 type reporter struct {
-	*Server
+	self   model.PublicKey
+	hub    *hub
+	leader func() (string, <-chan struct{})
+	calls  *relay.Calls
+
 	serial   uint64
 	reported map[model.PublicKey]*link.Session
 }
-
-func newReporter(s *Server) *reporter { return &reporter{Server: s} }
 
 func (r *reporter) run(ctx context.Context) {
 	ticker := time.NewTicker(reportInterval)
@@ -47,7 +50,7 @@ func (r *reporter) run(ctx context.Context) {
 			changed = r.hub.changed.next()
 			next = r.compare(r.hub.links())
 		}
-		_, elected := r.Raft.Leader()
+		_, elected := r.leader()
 		if moved = false; r.send(ctx, next) {
 			continue
 		}
@@ -84,8 +87,8 @@ func (r *reporter) compare(links map[model.PublicKey]*link.Session) report {
 func (r *reporter) send(ctx context.Context, next report) (again bool) {
 	ctx, cancel := context.WithTimeout(ctx, link.MaxSilence)
 	defer cancel()
-	next.Self = r.self.Identity.Key()
-	ack, err := reportCall.Try(ctx, r.Calls, next)
+	next.Self = r.self
+	ack, err := reportCall.Try(ctx, r.calls, next)
 	if r.serial++; err != nil || ack.Resend {
 		r.serial = 0
 	}

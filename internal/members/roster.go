@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/legate-mesh/legate/internal/consensus"
 	"github.com/legate-mesh/legate/internal/link"
 	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/state"
@@ -17,19 +18,25 @@ import (
 // strayAfter is how long a server that the cluster never recorded is remembered without a link.
 const strayAfter = time.Minute
 
-// roster works out, whenever anything that it depends on changes, which servers
-// there are, what to tell linked agents, and whom to dial.
-type roster struct {
-	*Server
-	stale   signal
-	servers watch.Value[[]model.Server]
-	notices watch.Value[notice]
+// bulletin is what a server has concluded about its cluster, for its other parts to act on.
+type bulletin struct {
+	stale   signal                      // raised by whoever changes what it is worked out from
+	servers watch.Value[[]model.Server] // for autopilot
+	notices watch.Value[notice]         // for the linked agents
+	toDial  watch.Value[[]link.Address] // for the mesh
+}
 
-	// The rest belongs to run.
+// roster keeps the bulletin up to date.
+type roster struct {
+	*circle
+	raft     *consensus.Node
+	hub      *hub
+	bulletin *bulletin
+
 	led         time.Time            // when a leader was last known; zero if none ever was
 	strays      map[string]time.Time // since when each has been neither recorded nor linked
 	certificate telemetry.Trouble
-	bootstrap   bootstrap
+	bootstrap   telemetry.Trouble
 }
 
 // known is a server in the roster.
@@ -45,12 +52,13 @@ func (r *roster) run(ctx context.Context) {
 	ticker := time.NewTicker(leaderlessAfter / 8)
 	defer ticker.Stop()
 	for {
-		stale := r.stale.next()
+		stale := r.bulletin.stale.next()
 		view, recorded := subscription.Current()
-		leader, elected := r.Raft.Leader()
+		leader, elected := r.raft.Leader()
 		_, seeded := r.seeds.all()
 		_, described := r.profile.Get()
-		r.refresh(view, leader != "")
+		_, linked := r.links.to(leader) // a leader that this server cannot report to is of no use to its nodes
+		r.refresh(view, linked || leader == r.id)
 		select {
 		case <-ctx.Done():
 			return
@@ -76,18 +84,18 @@ func (r *roster) refresh(view *state.View, hasLeader bool) {
 	}
 
 	all := r.list(view)
-	news := notice{Leaderless: now.Sub(r.led) > leaderlessAfter, Leaving: r.Leaving(), HasState: r.Raft.HasState()}
+	news := notice{Leaderless: now.Sub(r.led) > leaderlessAfter, Leaving: r.Leaving(), HasState: r.raft.HasState()}
 	if !news.HasState {
-		news.Founder = r.bootstrap.consider(r.Server, all)
+		news.Founder = r.considerBootstrap(all)
 	}
 	var servers []model.Server
 	for _, k := range all {
 		news.Servers = append(news.Servers, listingOf(k.profile, k.status))
 		servers = append(servers, k.profile.Server(k.status))
 	}
-	setIfChanged(&r.servers, servers)
-	setIfChanged(&r.notices, news)
-	r.mesh.want(r.toDial(view, all, hasLeader))
+	setIfChanged(&r.bulletin.servers, servers)
+	setIfChanged(&r.bulletin.notices, news)
+	setIfChanged(&r.bulletin.toDial, r.toDial(view, all, hasLeader))
 }
 
 func setIfChanged[T any](value *watch.Value[T], next T) {
@@ -121,7 +129,7 @@ func (r *roster) list(view *state.View) []known {
 	}
 	for _, p := range r.peers.all() {
 		k := known{profile: p.Profile, status: model.MemberFailed}
-		k.link, _ = r.mesh.linkTo(p.id())
+		k.link, _ = r.links.to(p.id())
 		switch m := view.Member(p.id()); {
 		case m != nil && m.IsServer() && !m.Key.IsZero():
 			if k.status = m.Status; m.Key == p.Key && k.link.up {
@@ -143,7 +151,7 @@ func (r *roster) list(view *state.View) []known {
 func (r *roster) dropStrays(view *state.View, now time.Time) {
 	strays := make(map[string]time.Time)
 	for _, p := range r.peers.all() {
-		if _, linked := r.mesh.linkTo(p.id()); linked || view.Member(p.id()) != nil || r.hub.holds(p.id()) {
+		if _, linked := r.links.to(p.id()); linked || view.Member(p.id()) != nil || r.hub.holds(p.id()) {
 			continue
 		}
 		since := cmp.Or(r.strays[p.id()], now)

@@ -17,7 +17,7 @@ const settleWait = 1500 * time.Millisecond
 // Settle returns the configuration to run with: for a node that comes by a join
 // token, its own with the cluster's settings. Call it before anything else uses the Node.
 func (n *Node) Settle(ctx context.Context) (*config.Config, error) {
-	if token := n.self.Secrets.Token; token != nil && n.memory.get().Cluster != token.Cluster {
+	if token := n.self.Secrets.Token; token != nil && n.cluster() != token.Cluster {
 		ctx, cancel := context.WithTimeout(ctx, settleWait)
 		defer cancel()
 		if err := n.enroll(ctx, token.Address); n.isFatal(err) && !errors.Is(err, ErrSettingsChanged) {

@@ -25,12 +25,12 @@ func (r *Registrar) Run(ctx context.Context) {
 	defer ticker.Stop()
 	var trouble telemetry.Trouble
 	for round := 1; ; {
-		roster := r.server.roster.stale.next()
+		changed := r.peersChanged.next()
 		err := r.recordServers(ctx)
 		select {
 		case <-ctx.Done():
 			return
-		case <-roster:
+		case <-changed:
 		case <-ticker.C:
 			if failure := r.sweep(ctx, round); failure != nil {
 				err = failure
@@ -38,7 +38,7 @@ func (r *Registrar) Run(ctx context.Context) {
 			round++
 		}
 		if !model.IsPassing(err) && ctx.Err() == nil && trouble.Changed(err) && err != nil {
-			r.server.log.Warn("cannot update the record of members; trying again quietly", "error", err)
+			r.node.log.Warn("cannot update the record of members; trying again quietly", "error", err)
 		}
 	}
 }
@@ -46,10 +46,10 @@ func (r *Registrar) Run(ctx context.Context) {
 // recordServers records the linked servers that are new, or back after leaving.
 // They cannot ask for it: until Raft has them, they do not know the leader.
 func (r *Registrar) recordServers(ctx context.Context) (failure error) {
-	for _, p := range r.server.peers.all() {
+	for _, p := range r.peers.all() {
 		view := r.store.View()
 		m := view.Member(p.id())
-		if l, linked := r.server.mesh.linkTo(p.id()); !linked || l.leaving || p.expelled(view) ||
+		if l, linked := r.links.to(p.id()); !linked || l.leaving || p.expelled(view) ||
 			m != nil && m.Key == p.Key && m.IsServer() && m.Status.InCatalog() {
 			continue
 		}
@@ -70,10 +70,10 @@ func (r *Registrar) recordServers(ctx context.Context) (failure error) {
 func (r *Registrar) sweep(ctx context.Context, round int) error {
 	view, now := r.store.View(), time.Now()
 	r.attendance.advance(now)
-	r.attendance.note(r.server.self.Identity.Key(), now)
+	r.attendance.note(r.node.self.Identity.Key(), now)
 	moves := make(map[model.MemberStatus][]*model.Member)
 	for _, m := range view.Members() {
-		status := r.attendance.judge(m, now, r.server.cfg.ReconnectTimeout)
+		status := r.attendance.judge(m, now, r.node.cfg.ReconnectTimeout)
 		repair := status == model.MemberAlive &&
 			(round%repairEvery == 0 && !view.Published(m) || round%revertEvery == 0 && !view.PublishedExactly(m))
 		if status != m.Status || repair {
@@ -103,11 +103,11 @@ func (r *Registrar) move(ctx context.Context, members []*model.Member, status mo
 		case status == m.Status:
 		case status == model.MemberFailed:
 			nodesFailed.Inc()
-			r.server.log.Warn("a node has failed", "node", m.Name())
+			r.node.log.Warn("a node has failed", "node", m.Name())
 		case status == model.MemberAlive:
-			r.server.log.Info("a node is back", "node", m.Name())
+			r.node.log.Info("a node is back", "node", m.Name())
 		default:
-			r.server.log.Info("a node has been gone for reconnect_timeout, and is no longer listed", "node", m.Name())
+			r.node.log.Info("a node has been gone for reconnect_timeout, and is no longer listed", "node", m.Name())
 		}
 	}
 	return nil
