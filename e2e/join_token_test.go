@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -174,4 +175,32 @@ func TestServersJoinByTokenAndCarryOnWithoutTheFirst(t *testing.T) {
 	client.CLI("force-leave", "server").OK()
 	membersBecome(t, client, membersAlive(second, third, client).with(first, model.MemberLeft))
 	membersVotersBecome(t, client, second, third)
+}
+
+func TestAPrunedServerStaysOutAndItsNodesMoveOn(t *testing.T) {
+	t.Parallel()
+	leader := joinServer(t, quickPromotion)
+	pruned := joinNode(t, "pruned", joinToken(leader, "-role=server"), "-server").Start()
+	membersVotersBecome(t, leader, leader, pruned)
+	membersWaitReady(t, pruned)
+
+	// The client picks either server, so restart it until it has the one that will go.
+	client := joinNode(t, "client", joinToken(leader))
+	harness.Eventually(t, "the client to link to that server", func() error {
+		client.Start().WaitLog("linked to a server")
+		if strings.Contains(client.Log(), "server=pruned") {
+			return nil
+		}
+		client.Kill()
+		return errors.New("it linked to the other")
+	})
+
+	// Its certificate from the cluster CA is still good, and must not let it back.
+	leader.CLI("force-leave", "-prune", "pruned").OK()
+	pruned.WaitLog("is spent")
+	client.WaitLog("server=server")
+	client.Put("/v1/kv/k", "v").Want(http.StatusOK)
+	harness.Check(t, membersAre(leader, membersAlive(leader, client)))
+	membersVotersBecome(t, leader, leader)
+	membersNeverFailed(t, []*harness.Agent{leader}, client)
 }

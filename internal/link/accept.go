@@ -72,7 +72,7 @@ func (a *Acceptor) acceptLoop(ctx context.Context, listener net.Listener, wg *sy
 
 func (a *Acceptor) handle(ctx context.Context, w *wire) {
 	conn, admission, err := a.shakeHands(ctx, w)
-	a.gate.leave(w, err == nil)
+	a.gate.leave(w)
 	if err != nil {
 		a.Logger.Debug("a connection to the cluster port ended in its handshake", "from", w.RemoteAddr().String(), "error", err)
 	}
@@ -92,6 +92,7 @@ func (a *Acceptor) shakeHands(ctx context.Context, w *wire) (*Conn, Admission, e
 	if err != nil {
 		return nil, Admission{}, err
 	}
+	a.gate.advance()
 	theirs, err := ReadFrame[greeting](conn, MaxFrame)
 	if err != nil {
 		return nil, Admission{}, err

@@ -161,7 +161,7 @@ func TestUnfinishedHandshakesAreBoundedInNumberAndTime(t *testing.T) {
 func TestAFullGateThatIsMovingDropsNobody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := gate{pending: make(map[*wire]struct{}), freed: make(chan struct{}, 1)}
-		g.leave(nil, true)
+		g.advance()
 		var handshakes sync.WaitGroup
 		for i := range 10 * maxHandshakes {
 			_, carrier := net.Pipe()
@@ -172,7 +172,7 @@ func TestAFullGateThatIsMovingDropsNobody(t *testing.T) {
 				if w.SetDeadline(time.Time{}) != nil {
 					t.Errorf("connection %d was dropped", i)
 				}
-				g.leave(w, true)
+				g.leave(w)
 			})
 		}
 		handshakes.Wait()

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"sync"
 	"time"
 
@@ -63,11 +62,22 @@ func NewSession(conn *Conn, peer Peer) *Session {
 	if conn.dialled {
 		start = yamux.Client
 	}
-	mux, err := start(&frameJoiner{Conn: conn}, config)
-	if err != nil {
+	s := &Session{peer: peer, conn: conn, streams: make(map[uint32]*yamux.Stream)}
+	var err error
+	if s.mux, err = start(&muxConn{Conn: conn, closing: s.expireStreams}, config); err != nil {
 		panic(err) // only an invalid config fails
 	}
-	return &Session{peer: peer, conn: conn, mux: mux, streams: make(map[uint32]*yamux.Stream)}
+	return s
+}
+
+// expireStreams ends every wait on a stream. In yamux v0.1.2 those spin from the
+// start of a shutdown to its end, and thousands of them keep it from ending.
+func (s *Session) expireStreams() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, raw := range s.streams {
+		_ = raw.SetDeadline(longAgo)
+	}
 }
 
 // Peer returns who is at the other end.
@@ -216,46 +226,13 @@ func (s *Session) explain(err error) error {
 	switch {
 	case err == nil:
 		return nil
+	case s.mux.IsClosed():
+		return ErrClosed
 	case errors.Is(err, yamux.ErrTimeout):
 		return errDeadline
 	case errors.Is(err, yamux.ErrConnectionWriteTimeout):
 		s.Close(err) // the frame may still be sent, so the stream's position is unknown
 		return ErrClosed
-	case s.mux.IsClosed():
-		return ErrClosed
 	}
 	return err
-}
-
-// frameJoiner sends a yamux data frame's header together with its body, which
-// yamux writes apart. That halves the TLS records and the system calls. Only
-// yamux's one sending goroutine writes to it.
-type frameJoiner struct {
-	net.Conn
-	header []byte // waiting for its body
-}
-
-const (
-	yamuxHeaderSize = 12
-	yamuxTypeData   = 0
-)
-
-var frameBuffers = sync.Pool{New: func() any { return new([yamuxHeaderSize + maxWrite]byte) }}
-
-func (j *frameJoiner) Write(p []byte) (int, error) {
-	if len(j.header) == 0 {
-		if len(p) == yamuxHeaderSize && p[1] == yamuxTypeData && binary.BigEndian.Uint32(p[8:]) > 0 {
-			j.header = append(j.header, p...)
-			return len(p), nil
-		}
-		return j.Conn.Write(p)
-	}
-	buffer := frameBuffers.Get().(*[yamuxHeaderSize + maxWrite]byte)
-	defer frameBuffers.Put(buffer)
-	frame := append(append(buffer[:0], j.header...), p...)
-	j.header = j.header[:0]
-	if _, err := j.Conn.Write(frame); err != nil {
-		return 0, err
-	}
-	return len(p), nil
 }

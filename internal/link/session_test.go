@@ -213,6 +213,26 @@ func TestStreamsCarryTheirOwnBytesIntact(t *testing.T) {
 	}
 }
 
+func TestALinkWithManyParkedReadersEndsAtOnce(t *testing.T) {
+	address, listener := carriers["tcp"](t)
+	p := realPair(t, address, listener)
+	var readers sync.WaitGroup
+	for range 4000 {
+		near, _ := p.open(t)
+		readers.Go(func() {
+			if _, err := near.Read(make([]byte, 1)); !errors.Is(err, ErrClosed) {
+				t.Errorf("Read gave %v", err)
+			}
+		})
+	}
+	began := time.Now()
+	p.near.Close(ErrClosed)
+	readers.Wait()
+	if took := time.Since(began); took > 3*time.Second { // a spinning reader takes a time slice of 10 ms
+		t.Errorf("it took %s", took)
+	}
+}
+
 func BenchmarkStream(b *testing.B) {
 	for name, listen := range carriers {
 		for use, size := range map[string]int{"round-trip": 256, "bulk": 1 << 20} {

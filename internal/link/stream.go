@@ -15,6 +15,8 @@ import (
 // its header it fills two TLS records.
 const maxWrite = 32<<10 - yamuxHeaderSize
 
+var longAgo = time.Unix(1, 0)
+
 var errDeadline = &net.OpError{Op: "wait", Net: "link", Err: os.ErrDeadlineExceeded}
 
 // Stream is one conversation on a link. It behaves as a TCP connection does,
@@ -70,7 +72,7 @@ func (s *Stream) Close() error {
 	s.deadlines.Lock()
 	defer s.deadlines.Unlock()
 	if !s.closed.Swap(true) {
-		_ = s.raw.SetReadDeadline(time.Unix(1, 0))
+		_ = s.raw.SetReadDeadline(longAgo)
 		go s.drain() // it ends with the other end's Close, or with the link
 	}
 	return nil

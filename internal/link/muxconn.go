@@ -1,0 +1,47 @@
+package link
+
+import (
+	"encoding/binary"
+	"net"
+	"sync"
+)
+
+// muxConn is a Conn as yamux sees it.
+type muxConn struct {
+	net.Conn
+	closing func()
+	header  []byte // waiting for its body; only yamux's one sending goroutine writes
+}
+
+const (
+	yamuxHeaderSize = 12
+	yamuxTypeData   = 0
+)
+
+var frameBuffers = sync.Pool{New: func() any { return new([yamuxHeaderSize + maxWrite]byte) }}
+
+// Write sends a data frame's header together with its body, which yamux writes
+// apart. That halves the TLS records and the system calls.
+func (c *muxConn) Write(p []byte) (int, error) {
+	if len(c.header) == 0 {
+		if len(p) == yamuxHeaderSize && p[1] == yamuxTypeData && binary.BigEndian.Uint32(p[8:]) > 0 {
+			c.header = append(c.header, p...)
+			return len(p), nil
+		}
+		return c.Conn.Write(p)
+	}
+	buffer := frameBuffers.Get().(*[yamuxHeaderSize + maxWrite]byte)
+	defer frameBuffers.Put(buffer)
+	frame := append(append(buffer[:0], c.header...), p...)
+	c.header = c.header[:0]
+	if _, err := c.Conn.Write(frame); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+// Close is the first thing that yamux calls when it shuts down, for whatever reason.
+func (c *muxConn) Close() error {
+	c.closing()
+	return c.Conn.Close()
+}
