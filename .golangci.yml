@@ -34,7 +34,7 @@ linters:
       rules:
         parts:
           files:
-            - &rules "**/internal/{document,model,acl,intention,pki,chain,entry}/**"
+            - &rules "**/internal/{document,model,filter,acl,intention,pki,chain,entry}/**"
           deny:
             - { pkg: github.com/legate-mesh/legate/internal/retry, desc: a part }
             - { pkg: github.com/legate-mesh/legate/internal/watch, desc: a part }

@@ -122,7 +122,8 @@ func TestHostileInputGetsAQuickRefusal(t *testing.T) {
 	a := harness.Dev(t, harness.Config{})
 	a.Get("/v1/catalog/nodes?filter="+strings.Repeat("(", 40)).Want(400, "Failed to create boolean expression evaluator")
 	a.Get("/v1/catalog/nodes?filter="+strings.Repeat("x", 9000)).Want(400, "8192")
-	a.Get("/v1/catalog/nodes?filter=Nope==1").Want(400, "Nope")
+	a.Get("/v1/catalog/service/absent?filter=Nope==1").Want(400, "Nope")
+	a.Get("/v1/health/service/consul?filter=Checks.Status==passing").Want(200, "serfHealth")
 	for _, path := range []string{"/v1/catalog/register", "/v1/agent/service/register", "/v1/txn", "/v1/session/create", "/v1/config"} {
 		a.Put(path, strings.Repeat("[", 500_000)).Want(400, "64 levels")
 		a.Put(path, strings.Repeat("[", 5_000_000)).Want(413, "1048576")

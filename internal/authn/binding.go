@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/legate-mesh/legate/internal/acl"
+	"github.com/legate-mesh/legate/internal/filter"
 	"github.com/legate-mesh/legate/internal/model"
 )
 
@@ -89,14 +90,8 @@ func Bind(rules []*model.BindingRule, identity Identity, datacenter string) (Bin
 }
 
 func selects(selector string, identity Identity) (bool, error) {
-	if strings.TrimSpace(selector) == "" {
-		return true, nil
-	}
-	evaluator, err := model.ParseFilter(selector)
-	if err != nil {
-		return false, err
-	}
-	return evaluator.Evaluate(identity)
+	matches, err := filter.Compile[Identity](selector)
+	return err == nil && matches(identity), err
 }
 
 // add grants what rule names. Attributes go into names in lower case.

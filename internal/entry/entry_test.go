@@ -157,15 +157,15 @@ func TestAWrongEntryIsRefusedByItsField(t *testing.T) {
 	}
 }
 
-func TestSubsetsShareOneBudgetForTheirFilters(t *testing.T) {
+func TestSubsetsAndTheirFiltersAreChecked(t *testing.T) {
 	for _, c := range []struct {
 		subsets      int
 		filter, want string
 	}{
 		{maxSubsets, "Service.Meta.version == 1 and canary not in Service.Tags", "<nil>"},
 		{maxSubsets + 1, "", "over the fixed limit"},
-		{1, "((((a == 1))))", "<nil>"},
-		{maxSubsets, "((((a == 1))))", ".Filter"},
+		{maxSubsets, "((((((Checks.Status == passing))))))", "<nil>"},
+		{1, "Service.Mtea.version == 1", ".Filter"},
 	} {
 		e := &api.ServiceResolverConfigEntry{Kind: api.ServiceResolver, Name: "web", Subsets: map[string]api.ServiceResolverSubset{}}
 		for i := range c.subsets {

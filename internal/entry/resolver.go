@@ -8,29 +8,23 @@ import (
 	"slices"
 
 	"github.com/hashicorp/consul/api"
-	"github.com/hashicorp/go-bexpr"
 
+	"github.com/legate-mesh/legate/internal/filter"
 	"github.com/legate-mesh/legate/internal/model"
 )
 
 // A subset's name becomes a label of a TLS server name.
 var subsetName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
 
-// Parsing a filter can be slow, so the subsets of one resolver share a budget
-// of about a second.
-const (
-	maxSubsets        = 256
-	subsetFilterSteps = 5_000_000
-)
+const maxSubsets = 256
 
 func prepareResolver(e *api.ServiceResolverConfigEntry) error {
 	if len(e.Subsets) > maxSubsets {
 		return fmt.Errorf("Subsets is over the fixed limit of %d", maxSubsets)
 	}
-	steps := subsetFilterSteps / uint64(max(len(e.Subsets), 10))
 	return cmp.Or(
 		serviceName("Name", e.Name),
-		eachKey("Subsets", e.Subsets, func(name string, s api.ServiceResolverSubset) error { return checkSubset(name, s, steps) }),
+		eachKey("Subsets", e.Subsets, checkSubset),
 		checkOwnSubset(e, "DefaultSubset", e.Name, e.DefaultSubset),
 		refuse(e.Redirect != nil && len(e.Failover) > 0, "Redirect and Failover exclude each other: keep one"),
 		optional("Redirect", e.Redirect, func(r *api.ServiceResolverRedirect) error { return checkRedirect(e, r) }),
@@ -42,14 +36,11 @@ func prepareResolver(e *api.ServiceResolverConfigEntry) error {
 	)
 }
 
-func checkSubset(name string, subset api.ServiceResolverSubset, filterSteps uint64) error {
+func checkSubset(name string, subset api.ServiceResolverSubset) error {
 	if !subsetName.MatchString(name) {
 		return errors.New("Name must be 1 to 63 lower-case letters, digits and inner dashes")
 	}
-	if subset.Filter == "" {
-		return nil
-	}
-	if _, err := model.ParseFilter(subset.Filter, bexpr.WithMaxExpressions(filterSteps)); err != nil {
+	if _, err := filter.Compile[model.Instance](subset.Filter); err != nil {
 		return fmt.Errorf("Filter: %w", err)
 	}
 	return nil

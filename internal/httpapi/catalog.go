@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/legate-mesh/legate/internal/filter"
 	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/ops"
 	"github.com/legate-mesh/legate/internal/ops/catalog"
@@ -91,10 +92,10 @@ func readServiceList(r *Request) (ops.Read[map[string][]string], error) {
 	if len(on.Meta) == 0 && expression == "" {
 		return catalog.ListServices(), nil
 	}
+	keep, err := filter.Compile[catalogService](expression)
 	return ops.Map(catalog.ListInstances(on), func(instances []model.Instance) (map[string][]string, error) {
-		instances, err := filterBy(expression, instances, catalogServiceOf)
-		return catalog.TagsByService(instances), err
-	}), nil
+		return catalog.TagsByService(ops.Keep(instances, func(i model.Instance) bool { return keep(catalogServiceOf(i)) })), nil
+	}), err
 }
 
 func readCatalogService(reach catalog.Reach) func(*Request) (ops.Read[[]catalogService], error) {

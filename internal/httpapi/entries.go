@@ -11,6 +11,7 @@ import (
 	"github.com/legate-mesh/legate/internal/chain"
 	"github.com/legate-mesh/legate/internal/document"
 	"github.com/legate-mesh/legate/internal/entry"
+	"github.com/legate-mesh/legate/internal/filter"
 	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/ops"
 	"github.com/legate-mesh/legate/internal/ops/entries"
@@ -41,11 +42,24 @@ type entryHandlers struct {
 func readEntries(r *Request) (ops.Read[[]byte], error) {
 	kind, name, _ := strings.Cut(r.Rest, "/")
 	if name == "" {
-		read, err := entries.List(kind)
-		return asJSON(r, filterRead(r, read)), err
+		read, err := listEntries(kind, r.Query.Get("filter"))
+		return asJSON(r, read), err
 	}
 	read, err := entries.Get(kind, name)
 	return asJSON(r, read), err
+}
+
+func listEntries(kind, expression string) (ops.Read[[]api.ConfigEntry], error) {
+	read, err := entries.List(kind)
+	if err != nil {
+		return read, err
+	}
+	sample, err := api.MakeConfigEntry(kind, "")
+	if err != nil {
+		return read, err
+	}
+	keep, err := filter.CompileLike(expression, sample)
+	return ops.Map(read, func(all []api.ConfigEntry) ([]api.ConfigEntry, error) { return ops.Keep(all, keep), nil }), err
 }
 
 // expectedIndex returns ?cas, or nil if it is absent.
