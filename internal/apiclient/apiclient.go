@@ -4,6 +4,7 @@
 package apiclient
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -56,12 +57,7 @@ func New(s Settings, getenv func(string) string) (*api.Client, error) {
 // Resolve completes s from the environment and loads the files that it names.
 // The result's HttpClient is ready for requests that consul/api has no call for.
 func Resolve(s Settings, getenv func(string) string) (*api.Config, error) {
-	pick := func(given, name string) string {
-		if given != "" {
-			return given
-		}
-		return Env(getenv, name)
-	}
+	pick := func(given, name string) string { return cmp.Or(given, Env(getenv, name)) }
 	useTLS, err := envBool(getenv, "HTTP_SSL", false)
 	if err != nil {
 		return nil, err
@@ -81,10 +77,10 @@ func Resolve(s Settings, getenv func(string) string) (*api.Config, error) {
 		Datacenter: s.Datacenter,
 		TLSConfig: api.TLSConfig{
 			Address:            pick(s.ServerName, "TLS_SERVER_NAME"),
-			CAFile:             pick(s.CAFile, "CACERT"),
+			CAFile:             cmp.Or(s.CAFile, sharedFile(getenv, "CACERT")),
 			CAPath:             pick(s.CAPath, "CAPATH"),
-			CertFile:           pick(s.CertFile, "CLIENT_CERT"),
-			KeyFile:            pick(s.KeyFile, "CLIENT_KEY"),
+			CertFile:           cmp.Or(s.CertFile, sharedFile(getenv, "CLIENT_CERT")),
+			KeyFile:            cmp.Or(s.KeyFile, sharedFile(getenv, "CLIENT_KEY")),
 			InsecureSkipVerify: !verify,
 		},
 	}
