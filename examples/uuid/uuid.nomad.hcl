@@ -19,6 +19,8 @@ variable "port" {
 job "uuid" {
   group "api" {
     network {
+      mode = "host" # Nomad gives a task the agent's address only if this is spelled out
+
       port "api" {}
     }
 
@@ -52,6 +54,8 @@ job "uuid" {
 
   group "frontend" {
     network {
+      mode = "host"
+
       port "http" {
         static = var.port
       }
