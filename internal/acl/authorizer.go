@@ -82,6 +82,12 @@ func (r *Rights) For(accessor string) *Authorizer { return &Authorizer{rights: r
 type Authorizer struct {
 	rights   *Rights // nil allows everything
 	accessor string
+	ceiling  *Authorizer // if set, it must allow a permission too
+}
+
+// Within returns an Authorizer that allows only what both a and ceiling do.
+func (a *Authorizer) Within(ceiling *Authorizer) *Authorizer {
+	return &Authorizer{rights: a.rights, accessor: a.accessor, ceiling: ceiling}
 }
 
 var allowAll = &Authorizer{}
@@ -97,6 +103,9 @@ func (a *Authorizer) Anonymous() bool { return a.accessor == model.AnonymousAcce
 
 // Allows reports whether the token has p.
 func (a *Authorizer) Allows(p Permission) bool {
+	if a.ceiling != nil && !a.ceiling.Allows(p) {
+		return false
+	}
 	if a.rights == nil {
 		return true
 	}

@@ -10,3 +10,8 @@ func ToClaim(identity model.InstanceIdentity) []Permission {
 	}
 	return []Permission{Service.Write(identity.Name), Service.Write(identity.Destination)}
 }
+
+// ToActAs returns the permissions that the named service's identity grants.
+func ToActAs(service string) []Permission {
+	return []Permission{Service.Write(service), Service.Write(service + model.SidecarSuffix), Service.ReadAll(), Node.ReadAll()}
+}

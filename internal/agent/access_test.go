@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/legate-mesh/legate/internal/httpapi"
+	"github.com/legate-mesh/legate/internal/model"
 )
 
 // marker is in the name of everything that the test stores.
@@ -73,6 +74,10 @@ var accessSamples = map[string]accessSample{
 	"PUT /v1/session/renew/":              {rest: "$session"},
 	"PUT /v1/session/destroy/":            {rest: "$session"},
 	"DELETE /v1/operator/raft/peer":       {rest: "?id=guarded"},
+	"PUT /v1/acl/lease":                   {body: `{"Service":"guarded","Key":"0c1f6a52-9d1b-4f0e-8a53-2f5d7b6c4e19"}`},
+	"PUT /v1/acl/lease/":                  {rest: model.AnonymousAccessor},
+	"DELETE /v1/acl/lease/":               {rest: model.AnonymousAccessor},
+	"PUT /v1/agent/lease":                 {body: `{"Name":"guarded"}`},
 	"DELETE /v1/acl/token/":               {rest: "$session"},
 }
 

@@ -41,6 +41,7 @@ func (w *wiring) wireACL(context.Context) error {
 	if cfg.ACL.Enabled && cfg.Server {
 		manager = token.NewManager(w.cluster(), cfg.Datacenter, w.dir.Path(token.ResetFile))
 		w.duties = append(w.duties, token.Duties(w.cluster(), string(cfg.ACL.Tokens.InitialManagement))...)
+		w.duties = append(w.duties, manager.LeaseDuty())
 	}
 	w.addRoutes(httpapi.ACLRoutes(cfg, manager, w.ownTokens))
 	return w.wireAudit()

@@ -6,6 +6,7 @@ import (
 	"github.com/legate-mesh/legate/internal/config"
 	"github.com/legate-mesh/legate/internal/httpapi"
 	"github.com/legate-mesh/legate/internal/listen"
+	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/telemetry"
 	"github.com/legate-mesh/legate/internal/watcher"
 )
@@ -15,6 +16,7 @@ func (w *wiring) wireSelf(context.Context) error {
 		Config: w.agent.config.Load, Profile: w.node.Profile, AddStats: w.figures().addStats, Reload: w.ReloadFiles,
 	}))
 	w.addRoutes(httpapi.ProfileRoutes(w.Config))
+	w.addRoutes(httpapi.OwnNodeRoutes(func() model.Node { return w.node.Profile().Node }))
 	w.wireTelemetry()
 	return w.wireWatches()
 }

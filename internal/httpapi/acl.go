@@ -30,7 +30,7 @@ func ACLRoutes(cfg *config.Config, manager *token.Manager, own *agenttoken.Store
 		{Method: http.MethodGet, Path: "/v1/acl/replication", Place: OnAgent, Access: Public, Serve: replicationStatus},
 		{Method: http.MethodPut, Path: "/v1/agent/token/", Place: OnAgent, Access: Checked, Serve: a.setAgentToken},
 	}
-	for _, more := range [][]Route{a.tokenRoutes(), a.policyRoutes(), a.roleRoutes(), templateRoutes(), a.loginRoutes()} {
+	for _, more := range [][]Route{a.tokenRoutes(), a.policyRoutes(), a.roleRoutes(), templateRoutes(), a.loginRoutes(), a.leaseRoutes()} {
 		routes = append(routes, more...)
 	}
 	if !cfg.ACL.Enabled {

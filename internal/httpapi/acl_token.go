@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"context"
 	"net/http"
 	"strings"
 
@@ -81,12 +82,15 @@ func (a aclAPI) putToken(r *Request) error {
 	return r.sendToken(a.manager.Create(r.Context(), r.Caller, body.Request))
 }
 
-func (a aclAPI) deleteToken(r *Request) error {
+func (a aclAPI) deleteToken(r *Request) error { return r.removeToken(a.manager.Delete) }
+
+// removeToken answers a request that ends the token named in its path.
+func (r *Request) removeToken(remove func(context.Context, ops.Caller, string) (existed bool, err error)) error {
 	accessor, err := r.Name("token AccessorID")
 	if err != nil {
 		return err
 	}
-	existed, err := a.manager.Delete(r.Context(), r.Caller, accessor)
+	existed, err := remove(r.Context(), r.Caller, accessor)
 	if err != nil {
 		return err
 	}

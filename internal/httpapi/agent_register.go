@@ -22,7 +22,9 @@ func RegistrationRoutes(node *local.State) []Route {
 		}}
 	}
 	return []Route{
-		put("service/register", h.registerService),
+		put("service/register", func(r *Request) error { return h.registerService(r, false) }),
+		put("lease", func(r *Request) error { return h.registerService(r, true) }),
+		put("lease/", h.renewService),
 		put("service/deregister/", h.deregisterService),
 		put("service/maintenance/", h.serviceMaintenance),
 		put("maintenance", func(r *Request) error { return h.maintenance(r, "") }),
@@ -37,7 +39,7 @@ func RegistrationRoutes(node *local.State) []Route {
 
 type registrationHandlers struct{ node *local.State }
 
-func (h registrationHandlers) registerService(r *Request) error {
+func (h registrationHandlers) registerService(r *Request, leased bool) error {
 	replace, err := r.Bool("replace-existing-checks")
 	if err != nil {
 		return err
@@ -46,7 +48,7 @@ func (h registrationHandlers) registerService(r *Request) error {
 	if err := r.Decode(&def); err != nil {
 		return err
 	}
-	return h.node.RegisterService(r.Context(), r.Caller.Rights, local.Registration{Definition: &def, Token: r.Caller.Token, ReplaceChecks: replace})
+	return h.node.RegisterService(r.Context(), r.Caller.Rights, local.Registration{Definition: &def, Token: r.Caller.Token, ReplaceChecks: replace, Leased: leased})
 }
 
 func (h registrationHandlers) deregisterService(r *Request) error {

@@ -46,8 +46,8 @@ func AuditObserver(log *audit.Log, tokens ops.Tokens) func(*Request, Result) {
 			Type: kind, Node: r.Origin.Name, Source: clip(r.Source()), Method: r.Route.Method, Path: clip(r.HTTP.URL.Path),
 			Status: result.Status, Relayed: result.Relayed,
 		}
-		if r.Route.Path == tokenPath {
-			event.Path = tokenPath // a secret is easily put there by mistake; the handler notes a true accessor
+		if r.Route.Path == tokenPath || r.Route.Path == tokenLeasePath {
+			event.Path = r.Route.Path // a secret is easily put there by mistake; the handler notes a true accessor
 		}
 		for _, name := range slices.Sorted(maps.Keys(r.Query))[:min(len(r.Query), maxAuditParams)] {
 			event.Params = append(event.Params, fmt.Sprintf("%.32s", name))
@@ -76,6 +76,8 @@ func auditType(r *Request, result Result) audit.Type {
 		return audit.UnknownToken
 	case denied:
 		return audit.Denial
+	case r.Route.Method == http.MethodPut && (path == tokenLeasePath || path == serviceLeasePath):
+		return "" // a renewal comes each second, and changes nothing
 	case path == logoutPath:
 		return audit.Logout
 	case r.Route.Method == http.MethodGet && path == "/v1/snapshot":

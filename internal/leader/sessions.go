@@ -1,115 +1,35 @@
 package leader
 
 import (
-	"context"
-	"sync"
 	"time"
 
 	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/state"
 )
 
-// SessionClock ends the sessions that nobody renews. Its deadlines are not
-// replicated: a new leader, like a restore, gives every session a whole lifetime.
-type SessionClock struct {
-	cluster Cluster
-
-	mu        sync.Mutex
-	deadlines map[string]time.Time // the zero time marks a session that is being ended
-}
-
-// sessionTick is how late a session may end.
-const sessionTick = 100 * time.Millisecond
+// SessionClock ends the sessions that nobody renews.
+type SessionClock struct{ clock }
 
 // NewSessionClock returns a clock that runs while its Duty does.
 func NewSessionClock(cluster Cluster) *SessionClock {
-	return &SessionClock{cluster: cluster, deadlines: make(map[string]time.Time)}
+	return &SessionClock{clock{
+		cluster: cluster, name: "expire sessions", topic: state.SessionsTopic, deadlines: make(map[string]time.Time),
+		lifetimes: sessionLifetimes,
+		end:       func(ids []string) state.Command { return &state.EndSessions{IDs: ids} },
+	}}
 }
 
 // Renew gives s a whole lifetime from now. It returns false if it is too late.
 func (c *SessionClock) Renew(s *model.Session) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if deadline, known := c.deadlines[s.ID]; known && deadline.IsZero() {
-		return false
-	}
-	if lifetime := s.Lifetime(); lifetime > 0 {
-		c.deadlines[s.ID] = time.Now().Add(lifetime)
-	}
-	return true
+	return s.Lifetime() == 0 || c.renew(s.ID, s.Lifetime())
 }
 
-// Duty returns the duty that runs the clock.
-func (c *SessionClock) Duty() Duty {
-	return Duty{Name: "expire sessions", Run: c.run, Establish: func(context.Context) error {
-		c.reset()
-		return nil
-	}}
-}
-
-func (c *SessionClock) reset() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	clear(c.deadlines)
-}
-
-func (c *SessionClock) run(ctx context.Context) {
-	changes := c.cluster.Store.Subscribe(state.SessionsTopic)
-	defer changes.Release()
-	floor := c.cluster.Store.View().Floor()
-	for {
-		view, changed := changes.Current()
-		if view.Floor() != floor {
-			floor = view.Floor()
-			c.reset()
-		}
-		expired, next := c.review(view, time.Now())
-		if len(expired) > 0 && !c.cluster.apply(ctx, "expire sessions", &state.EndSessions{IDs: expired}) {
-			return
-		}
-		var due <-chan time.Time
-		if !next.IsZero() {
-			due = time.After(time.Until(next))
-		}
-		pause := time.After(sessionTick)
-		select {
-		case <-ctx.Done():
-			return
-		case <-changed:
-		case <-due:
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-pause: // a review looks at every session, so not after each of a burst of changes
-		}
-	}
-}
-
-// review brings the deadlines in line with view. It returns the sessions that
-// are due, and when the next one will be.
-func (c *SessionClock) review(view *state.View, now time.Time) (expired []string, next time.Time) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for id := range c.deadlines {
-		if view.Session(id) == nil {
-			delete(c.deadlines, id)
-		}
-	}
+func sessionLifetimes(view *state.View) map[string]time.Duration {
+	lifetimes := make(map[string]time.Duration)
 	for _, s := range view.Sessions() {
-		deadline, known := c.deadlines[s.ID]
-		if !known {
-			if s.Lifetime() == 0 {
-				continue
-			}
-			deadline = now.Add(s.Lifetime())
+		if lifetime := s.Lifetime(); lifetime > 0 {
+			lifetimes[s.ID] = lifetime
 		}
-		if !deadline.After(now) {
-			expired, deadline = append(expired, s.ID), time.Time{}
-		} else if next.IsZero() || deadline.Before(next) {
-			next = deadline
-		}
-		c.deadlines[s.ID] = deadline
 	}
-	return expired, next
+	return lifetimes
 }

@@ -28,6 +28,7 @@ type State struct {
 	monitor   *monitor
 	committer *committer
 	syncer    *syncer
+	leases    *leases
 }
 
 // Open reads what the last run left in the data directory, applies files over
@@ -54,7 +55,7 @@ func Open(config Config, files Files) (*State, error) {
 		}
 	}
 
-	s := &State{config: &config}
+	s := &State{config: &config, leases: newLeases(&d.registry)}
 	s.monitor = startMonitor(s.config, saved, d, results)
 	s.committer = newCommitter(store, s.monitor, config.Logger)
 	s.syncer = newSyncer(s.config, s.monitor, s.committer)
@@ -68,6 +69,7 @@ func (s *State) Run(ctx context.Context) {
 	loops.Go(func() { s.syncer.run(ctx) })
 	loops.Go(func() { s.syncer.watchDrift(ctx) })
 	loops.Go(func() { s.reap(ctx) })
+	loops.Go(func() { s.expireLeases(ctx) })
 	loops.Wait()
 }
 

@@ -17,6 +17,8 @@ type Registration struct {
 	Token string
 	// ReplaceChecks removes the service's checks that Definition leaves out.
 	ReplaceChecks bool
+	// Leased removes the service once it has not been renewed for model.LeaseTTL. See RenewLease.
+	Leased bool
 }
 
 // RegisterService adds or replaces a service with its checks and its sidecar.
@@ -39,12 +41,16 @@ func (s *State) RegisterService(ctx context.Context, rights *acl.Authorizer, r R
 		}
 		for i, service := range services {
 			entry := newServiceEntry(service, fromAPI, r.Token, i > 0)
+			entry.Leased = r.Leased && !entry.Sidecar
 			checks := service.AllChecks()
 			if err := rights.Require(s.config.toRegister(&d.registry, entry.Written, checks)...); err != nil {
 				return err
 			}
 			d.putService(entry)
 			d.putChecksOf(entry, checks, r.ReplaceChecks)
+		}
+		if r.Leased {
+			s.leases.grant(def.ServiceID(), model.LeaseTTL)
 		}
 		return nil
 	})

@@ -28,6 +28,8 @@ type serviceEntry struct {
 	Token string `json:",omitempty"`
 	// Sidecar marks a service that goes when its destination does.
 	Sidecar bool `json:",omitempty"`
+	// Leased marks a service that goes when it is not renewed.
+	Leased bool `json:",omitempty"`
 
 	// shown is Written, with any tags that were adopted from the catalog.
 	shown *model.Service

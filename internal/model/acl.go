@@ -73,6 +73,7 @@ type Token struct {
 	Roles          []ACLLink `json:",omitempty"`
 	Local          bool
 	AuthMethod     string     `json:",omitempty"` // set if it came from a login
+	Parent         string     `json:",omitempty"` // set if it is leased: the accessor of the token that made it
 	ExpirationTime *time.Time `json:",omitempty"`
 	CreateTime     time.Time
 	Hash           []byte

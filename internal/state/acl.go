@@ -48,6 +48,7 @@ func aclArea() area {
 	return area{
 		commands: []Command{
 			new(InitACL), new(BootstrapACL), new(CreateToken), new(UpdateToken), new(DeleteToken), new(ExpireTokens),
+			new(LeaseToken), new(EndTokenLeases),
 			new(PutPolicy), new(DeletePolicy), new(PutRole), new(DeleteRole),
 			new(PutAuthMethod), new(DeleteAuthMethod), new(PutBindingRule), new(DeleteBindingRule),
 		},
@@ -88,9 +89,18 @@ func extractToken(from *View, to *txn, digest string) {
 	if token == nil {
 		return
 	}
+	copyToken(from, to, digest, token)
+	if parent := from.Token(token.Parent); parent != nil {
+		// Under its accessor: a digest would let the child's holder test guesses at the parent's secret.
+		copyToken(from, to, parent.AccessorID, parent)
+		to.tokensByAccessor.put(to, fold(parent.AccessorID), parent.AccessorID)
+	}
+}
+
+func copyToken(from *View, to *txn, key string, token *model.Token) {
 	stripped := *token
 	stripped.SecretID = ""
-	to.tokens.put(to, digest, &stripped)
+	to.tokens.put(to, key, &stripped)
 	roles, policies := from.Expand(token)
 	for _, role := range roles {
 		to.roles.put(to, role.ID, role)

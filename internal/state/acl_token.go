@@ -17,6 +17,8 @@ const (
 	LinkRole       TokenLink = "role"    // by ID
 	LinkAuthMethod TokenLink = "method"  // by name
 	LinkService    TokenLink = "service" // by the name in a service identity
+
+	linkParent TokenLink = "parent" // by accessor
 )
 
 // maxExpiryBatch keeps one ExpireTokens from holding up the log.
@@ -197,7 +199,16 @@ func (tx *txn) putToken(token *model.Token) {
 	token.Indexes = tx.stamp(previous)
 	tx.tokens.put(tx, digest, token)
 	tx.indexToken(digest, token)
-	tx.touch(TokensTopic, TokenTopic(digest))
+	tx.touch(TokensTopic)
+	tx.touchRights(digest)
+}
+
+// touchRights tells a token's holders that its rights may differ, and those of the tokens that it leased.
+func (tx *txn) touchRights(digest string) {
+	tx.touch(TokenTopic(digest))
+	for _, child := range tx.linkedDigests(linkParent, tx.tokens.get(digest).AccessorID) {
+		tx.touch(TokenTopic(child))
+	}
 }
 
 func (tx *txn) removeToken(digest string) {
@@ -205,6 +216,9 @@ func (tx *txn) removeToken(digest string) {
 		tx.tokens.remove(tx, digest)
 		tx.unindexToken(token)
 		tx.touch(TokensTopic, TokenTopic(digest))
+		for _, child := range tx.linkedDigests(linkParent, token.AccessorID) {
+			tx.removeToken(child)
+		}
 	}
 }
 
@@ -212,7 +226,7 @@ func (tx *txn) removeToken(digest string) {
 func (tx *txn) touchLinkedTokens(link TokenLink, target string) {
 	digests := tx.linkedDigests(link, target)
 	for _, digest := range digests {
-		tx.touch(TokenTopic(digest))
+		tx.touchRights(digest)
 	}
 	if len(digests) > 0 {
 		tx.touch(TokensTopic) // the list shows the links' names
@@ -255,6 +269,9 @@ func tokenLinkKeys(token *model.Token) []string {
 	}
 	if token.AuthMethod != "" {
 		add(LinkAuthMethod, token.AuthMethod)
+	}
+	if token.Parent != "" {
+		add(linkParent, token.Parent)
 	}
 	return keys
 }

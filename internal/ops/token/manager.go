@@ -29,13 +29,14 @@ type Manager struct {
 	datacenter string
 	resetPath  string
 	methods    *authn.Methods
+	leases     *leader.LeaseClock
 }
 
 // NewManager returns a Manager. resetPath is where ResetFile would be, or empty with no data directory.
 func NewManager(cluster leader.Cluster, datacenter, resetPath string) *Manager {
 	return &Manager{
 		store: cluster.Store, log: cluster.Log, logger: cluster.Logger,
-		datacenter: datacenter, resetPath: resetPath, methods: authn.NewMethods(),
+		datacenter: datacenter, resetPath: resetPath, methods: authn.NewMethods(), leases: leader.NewLeaseClock(cluster),
 	}
 }
 

@@ -36,10 +36,27 @@ func standingIn(view *state.View, digest string, compiler *acl.Compiler) standin
 	case token == nil:
 		return standing{err: model.ErrUnknownToken}
 	}
-	roles, policies := view.Expand(token)
-	rights, err := compiler.Compile(token, roles, policies)
+	rights, err := rightsOf(view, token, compiler)
 	grant := ops.Grant{Rights: rights, RulesIndex: view.Index(state.TokenTopic(digest))}
 	return standing{grant: grant, expires: token.ExpirationTime, err: err}
+}
+
+// rightsOf keeps a leased token within the rights that its parent has now.
+func rightsOf(view *state.View, token *model.Token, compiler *acl.Compiler) (*acl.Authorizer, error) {
+	roles, policies := view.Expand(token)
+	rights, err := compiler.Compile(token, roles, policies)
+	if err != nil || token.Parent == "" {
+		return rights, err
+	}
+	parent := view.Token(token.Parent)
+	if parent == nil {
+		return nil, model.ErrUnknownToken
+	}
+	ceiling, err := rightsOf(view, parent, compiler)
+	if err != nil {
+		return nil, err
+	}
+	return rights.Within(ceiling), nil
 }
 
 // now applies the local clock, so a token expires also where no leader can be heard.

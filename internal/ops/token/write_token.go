@@ -68,6 +68,8 @@ func (m *Manager) Create(ctx context.Context, caller ops.Caller, request Request
 		return nil, model.Invalid("Invalid Token: the AccessorID is public, so it cannot also be the SecretID")
 	case token.AuthMethod != "" && (!request.Imported || m.store.View().AuthMethod(token.AuthMethod) == nil):
 		return nil, model.Invalid("AuthMethod field is disallowed outside of login")
+	case token.Parent != "":
+		return nil, model.Invalid("Parent field is disallowed outside of a lease: see PUT /v1/acl/lease")
 	}
 	return m.create(ctx, &state.CreateToken{Token: token, TTL: time.Duration(request.ExpirationTTL)})
 }
@@ -96,6 +98,9 @@ func (m *Manager) Update(ctx context.Context, caller ops.Caller, accessor string
 	old := m.live(accessor)
 	if old == nil {
 		return nil, model.NotFound("Cannot find token %.40q", accessor)
+	}
+	if old.Parent != "" {
+		return nil, model.Invalid("Cannot change a leased token: change its parent, which bounds its rights")
 	}
 	if field := request.fixedFieldChanged(old); field != "" {
 		return nil, model.Invalid("Changing a token's %s is not permitted: make a new token", field)
@@ -138,6 +143,8 @@ func (m *Manager) Clone(ctx context.Context, caller ops.Caller, accessor, descri
 		return nil, errNoSuchObject
 	case original.AuthMethod != "":
 		return nil, model.Invalid("Cannot clone a token created from an auth method: log in again")
+	case original.Parent != "":
+		return nil, model.Invalid("Cannot clone a leased token: make one with -service-identity")
 	}
 	clone := m.store.View().ShowToken(original)
 	clone.AccessorID, clone.SecretID = model.NewID(), model.NewID()
