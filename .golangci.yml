@@ -57,7 +57,7 @@ linters:
           files:
             - *rules
             - &parts "**/internal/{retry,watch,telemetry,datadir,config,tlsconf,listen,audit,agenttoken,state,snapshot,link,tunnel,check,authn,jobspec,child}/**"
-            - &clients "**/{connect,internal/apiclient,internal/proxy,internal/workload,internal/migrate,internal/watcher}/**"
+            - &clients "**/{connect,internal/apiclient,internal/proxy,internal/workload,internal/migrate,internal/watcher,internal/diagnose}/**"
             - &cli "**/internal/cli/**"
           deny:
             - { pkg: github.com/legate-mesh/legate/internal/relay, desc: a role }
@@ -96,6 +96,7 @@ linters:
             - { pkg: github.com/legate-mesh/legate/internal/apiclient, desc: a client }
             - { pkg: github.com/legate-mesh/legate/internal/proxy, desc: a client }
             - { pkg: github.com/legate-mesh/legate/internal/workload, desc: a client }
+            - { pkg: github.com/legate-mesh/legate/internal/diagnose, desc: a client }
             - { pkg: github.com/legate-mesh/legate/internal/watcher, desc: a client }
             - { pkg: github.com/legate-mesh/legate/internal/migrate, desc: a client }
         top:

@@ -67,6 +67,7 @@ var accessSamples = map[string]accessSample{
 	"GET /v1/connect/intentions/match":    {rest: "?by=destination&name=guarded"},
 	"GET /v1/connect/intentions/check":    {rest: "?source=web&destination=guarded"},
 	"POST /v1/query":                      {body: `{"Service":{"Service":"guarded"}}`},
+	"GET /v1/internal/explain":            {rest: "?source=web&destination=guarded"},
 	"GET /v1/query/":                      {rest: "$query"},
 	"PUT /v1/query/":                      {"$query", `{"Name":"guarded","Service":{"Service":"guarded"}}`},
 	"DELETE /v1/query/":                   {rest: "$query"},

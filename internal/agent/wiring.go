@@ -38,6 +38,7 @@ func (w *wiring) steps() []func(context.Context) error {
 		w.wireCatalog,
 		w.wireDNS,
 		w.wireSelf,
+		w.wireExplain,
 		w.wireLeader,
 		w.wireHTTP,
 		w.serveListeners,

@@ -48,6 +48,7 @@ func allCommands() tree {
 		configCommands(),
 		connectCommands(),
 		demoCommands(),
+		diagnoseCommands(),
 		eventCommands(),
 		importCommands(),
 		intentionCommands(),

@@ -1,32 +1,28 @@
 package migrate
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/hashicorp/consul/api"
+
+	"github.com/legate-mesh/legate/internal/apiclient"
 )
 
-// side is one of the two clusters. It makes its own requests: consul/api would
-// give the source the destination's credentials from the environment, and its
-// types drop what only an older Consul has.
+// side is one of the two clusters.
 type side struct {
 	name   string
 	config *api.Config
 }
 
-const (
-	requestTimeout = 5 * time.Minute
-	maxReasonBytes = 4 << 10
-)
+const requestTimeout = 5 * time.Minute
 
 // refusal is a cluster's answer that one request will not do. Other errors cut the import off.
 type refusal struct {
@@ -64,12 +60,14 @@ func connect(ctx context.Context, name string, config *api.Config) (side, error)
 }
 
 // get reads path. A 404 is the zero T.
-func get[T any](ctx context.Context, s side, path, query string) (result T, err error) {
-	err = s.do(ctx, http.MethodGet, path, query, nil, func(body io.Reader) error { return json.NewDecoder(body).Decode(&result) })
-	if statusOf(err) == http.StatusNotFound {
+func get[T any](ctx context.Context, s side, path, query string) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	result, _, err := apiclient.Get[T](ctx, s.config, path, query)
+	if apiclient.Status(err) == http.StatusNotFound {
 		return result, nil
 	}
-	return result, err
+	return result, s.classify(err)
 }
 
 // send writes value to path.
@@ -78,56 +76,38 @@ func send[T any](ctx context.Context, s side, method, path, query string, value 
 	if err != nil {
 		return cannot("%v", err)
 	}
-	return s.do(ctx, method, path, query, body, nil)
+	return s.write(ctx, method, path, query, body)
 }
 
 func (s side) remove(ctx context.Context, path string) error {
-	return s.do(ctx, http.MethodDelete, path, "", nil, nil)
+	return s.write(ctx, http.MethodDelete, path, "", nil)
 }
 
-func (s side) do(ctx context.Context, method, path, query string, body []byte, read func(io.Reader) error) error {
+func (s side) write(ctx context.Context, method, path, query string, body []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	target := url.URL{Scheme: s.config.Scheme, Host: s.config.Address, Path: s.config.PathPrefix + path, RawQuery: query}
-	request, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
+	response, err := apiclient.Do(ctx, s.config, method, path, query, body)
 	if err != nil {
-		return err
-	}
-	if s.config.Token != "" {
-		request.Header.Set("X-Consul-Token", s.config.Token)
-	}
-	if auth := s.config.HttpAuth; auth != nil {
-		request.SetBasicAuth(auth.Username, auth.Password)
-	}
-	response, err := s.config.HttpClient.Transport.RoundTrip(request) // a redirect could take the token elsewhere
-	if err != nil {
-		return fmt.Errorf("%s: %w", s.name, err)
+		return s.classify(err)
 	}
 	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode != http.StatusOK {
-		return s.failure(response)
+	if err = apiclient.Failure(response); err == nil {
+		_, err = io.Copy(io.Discard, response.Body) // so that the connection is used again
 	}
-	if read == nil {
-		_, err = io.Copy(io.Discard, response.Body)
-	} else {
-		err = read(response.Body)
-	}
-	if err != nil {
-		return fmt.Errorf("reading %s from %s: %w", path, s.name, err)
-	}
-	return nil
+	return s.classify(err)
 }
 
-func (s side) failure(response *http.Response) error {
-	body, _ := io.ReadAll(io.LimitReader(response.Body, maxReasonBytes))
-	text := fmt.Sprintf("%s answered %d: %s", s.name, response.StatusCode, body)
-	for _, outage := range []string{"No cluster leader", "No known Consul servers", "the write may have been applied"} {
-		if strings.Contains(text, outage) {
-			return errors.New(text)
-		}
+// classify makes err a refusal, unless it is a sign of an outage.
+func (s side) classify(err error) error {
+	if err == nil {
+		return nil
 	}
-	if response.StatusCode > http.StatusInternalServerError { // from a proxy in between
-		return errors.New(text)
+	answer, answered := errors.AsType[api.StatusError](err)
+	outage := slices.ContainsFunc([]string{"No cluster leader", "No known Consul servers", "may have been applied"}, func(words string) bool {
+		return strings.Contains(answer.Body, words)
+	})
+	if !answered || outage || answer.Code > http.StatusInternalServerError {
+		return fmt.Errorf("%s: %w", s.name, err)
 	}
-	return &refusal{status: response.StatusCode, text: text}
+	return &refusal{status: answer.Code, text: fmt.Sprintf("%s answered %d: %.2000s", s.name, answer.Code, answer.Body)}
 }
