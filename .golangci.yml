@@ -106,6 +106,11 @@ linters:
             - { pkg: github.com/legate-mesh/legate/internal/daemon, desc: the top }
             - { pkg: github.com/legate-mesh/legate/internal/cli, desc: the top }
 
+  exclusions:
+    rules:
+      # A test may put a package together with those that stand on it.
+      - { path: _test\.go, linters: [depguard] }
+
 formatters:
   enable: [gofmt]
 

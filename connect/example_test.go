@@ -17,7 +17,7 @@ func ExampleService_Listen() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer service.Close()
+	defer func() { _ = service.Close() }()
 
 	listener, err := service.Listen(ctx, ":8443", connect.ListenOptions{Register: &connect.Registration{}})
 	if err != nil {
@@ -37,13 +37,13 @@ func ExampleService_HTTPClient() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer service.Close()
+	defer func() { _ = service.Close() }()
 
 	response, err := service.HTTPClient().Get("https://api/")
 	if err != nil {
 		log.Print(err)
 		return
 	}
-	defer response.Body.Close()
+	defer func() { _ = response.Body.Close() }()
 	fmt.Println(response.Status)
 }

@@ -55,7 +55,7 @@ func aclWorkload(ctx context.Context, agent *harness.Agent, scheduler *api.Clien
 	}()
 	_, err = scheduler.ACL().TokenDelete(token.AccessorID, nil)
 	if refusal, ok := errors.AsType[api.StatusError](<-watched); err != nil || !ok || refusal.Code != 403 {
-		return fmt.Errorf("the watch of %s ended with %+v: %w", name, refusal, err)
+		return fmt.Errorf("the watch of %s ended with status %d: %w", name, refusal.Code, err)
 	}
 	return scheduler.Agent().ServiceDeregister(name)
 }

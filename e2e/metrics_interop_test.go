@@ -34,7 +34,7 @@ scrape_configs:
 		if err != nil {
 			return err
 		}
-		defer response.Body.Close()
+		defer func() { _ = response.Body.Close() }()
 		if body, err := io.ReadAll(response.Body); err != nil || !strings.Contains(string(body), want) {
 			return fmt.Errorf("%s gave %.500s, %w; want %s", path, body, err, want)
 		}

@@ -112,7 +112,7 @@ func TestProxyCarriesAMebibyteAndKeepsHalfClose(t *testing.T) {
 
 	conn, err := net.Dial("tcp", web.Upstream["counter"])
 	harness.Check(t, err)
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	harness.Check(t, conn.SetDeadline(time.Now().Add(harness.Patience)))
 	_, err = conn.Write(make([]byte, 100_000))
 	harness.Check(t, errors.Join(err, conn.(*net.TCPConn).CloseWrite()))
@@ -215,7 +215,7 @@ func TestProxyUpstreamsChangeWithNoRestart(t *testing.T) {
 	// Not under t.TempDir: a socket's path must be short.
 	dir, err := os.MkdirTemp("", "legate")
 	harness.Check(t, err)
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }()
 	socket := filepath.Join(dir, "cache")
 	setUpstreams(api.Upstream{DestinationType: api.UpstreamDestTypePreparedQuery, DestinationName: "any-cache", LocalBindSocketPath: socket})
 	portCloses(t, first)
@@ -225,7 +225,7 @@ func TestProxyUpstreamsChangeWithNoRestart(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		defer conn.Close()
+		defer func() { _ = conn.Close() }()
 		greeted, err := harness.Greeted(conn)
 		if err == nil && greeted.Name != "cache" {
 			t.Fatalf("%s answered", greeted.Name)

@@ -71,7 +71,7 @@ func callSidecar(address string, config *tls.Config) (tls.ConnectionState, error
 	if err != nil {
 		return tls.ConnectionState{}, err
 	}
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	_, err = harness.Greeted(conn)
 	return conn.ConnectionState(), err
 }

@@ -57,7 +57,7 @@ func sdkGet(client *http.Client, url string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	defer response.Body.Close()
+	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(response.Body)
 	return string(body), err
 }
@@ -123,7 +123,7 @@ func TestSDKOverGRPC(t *testing.T) {
 	web := sdkService(t, a.API(), "web")
 	conn, err := grpc.NewClient("passthrough:///api", grpc.WithContextDialer(web.DialGRPC), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	harness.Check(t, err)
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	_, err = grpc_health_v1.NewHealthClient(conn).Check(t.Context(), &grpc_health_v1.HealthCheckRequest{})
 	harness.Check(t, err)
 	if caller := <-callers; caller != web.Identity() {
@@ -140,7 +140,7 @@ func TestSDKTalksToSidecarsAndLendsItsTLSConfigs(t *testing.T) {
 	harness.Eventually(t, "a call from the sidecar", answeredBy(legacy.Upstream["native"], "native"))
 	conn, err := native.Dial(t.Context(), "legacy")
 	harness.Check(t, err)
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	if greeted, err := harness.Greeted(conn); err != nil || greeted.Name != "legacy" || conn.Peer().Service != "legacy" {
 		t.Fatalf("reached %v: %v", conn.Peer(), err)
 	}
@@ -148,7 +148,7 @@ func TestSDKTalksToSidecarsAndLendsItsTLSConfigs(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	harness.Check(t, err)
 	server := &http.Server{TLSConfig: native.ServerTLSConfig(), ErrorLog: slog.NewLogLogger(slog.DiscardHandler, 0), Handler: http.NotFoundHandler()}
-	defer server.Close()
+	defer func() { _ = server.Close() }()
 	go func() { _ = server.ServeTLS(listener, "", "") }()
 	web := sdkService(t, a.API(), "web")
 	getExpecting := func(service string) error {

@@ -91,7 +91,7 @@ func readSecret(path string) (Secret, error) {
 	if err != nil {
 		return "", err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	data, err := document.ReadAll(file)
 	if err == nil {
 		data, err = document.Text(data)

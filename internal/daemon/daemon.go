@@ -50,7 +50,7 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	defer logs.Close()
+	defer func() { _ = logs.Close() }()
 	d := &daemon{Options: options, logs: logs, log: logs.Logger(), loaded: cfg}
 	for _, warning := range cfg.Warnings {
 		d.log.Warn(warning)

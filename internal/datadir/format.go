@@ -100,7 +100,7 @@ func readLine(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	defer f.Close()
+	defer func() { _ = f.Close() }()
 	text, err := io.ReadAll(io.LimitReader(f, 256))
 	return strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff")), err
 }

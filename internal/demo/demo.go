@@ -71,7 +71,7 @@ func Run(ctx context.Context, options Options) error {
 	d.invite()
 	<-running.Done()
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // the user ended it
+		return nil // the user ended it
 	}
 	return context.Cause(running)
 }

@@ -36,7 +36,7 @@ func (s *Server) respond(ctx context.Context, q query, buffer []byte) ([]byte, e
 		return nil, nil // answering a response could start a loop
 	}
 	var request dns.Msg
-	if err := request.Unpack(q.packet); err != nil || len(request.Question) != 1 {
+	if wellFormed := request.Unpack(q.packet) == nil && len(request.Question) == 1; !wellFormed {
 		return bareReply(q.packet, dns.RcodeFormatError), nil
 	}
 	r := &resolution{settings: s.settings.Load(), pools: &s.pools, recursors: &s.recursors, client: q.from}

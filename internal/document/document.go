@@ -148,7 +148,7 @@ func ReadFileWith(path string, parse func([]byte) (*Node, error)) (*Node, error)
 	if err != nil {
 		return nil, InFile(path, errors.Unwrap(err))
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	data, err := ReadAll(file)
 	if err != nil {
 		return nil, InFile(path, err)

@@ -96,7 +96,7 @@ func TestAWrongEntryIsRefusedByItsField(t *testing.T) {
 		{`Kind = "service-defaults"`, "Name must be set"},
 		{`Kind = "service-defaults" Name = "*"`, "not the wildcard"},
 		{`{"Kind": "service-defaults", "Name": "a\u0000b"}`, "NUL"},
-		{head("service-defaults") + `Protocl = "http"`, `line 3: Protocl: unknown key (did you mean "Protocol"?)`},
+		{head("service-defaults") + `Protocl = "http"`, `line 3: Protocl: unknown key (did you mean "Protocol"?)`}, //nolint:misspell // the slip under test
 		{head("service-defaults") + `Protocol = "htp"`, `Protocol "htp" is unknown`},
 		{head("service-defaults") + `Namespace = "prod"`, `Namespace "prod" does not exist`},
 		{head("service-defaults") + `MeshGateway { Mode = "far" }`, "MeshGateway.Mode"},

@@ -53,8 +53,7 @@ func wantsRawValue(r *Request) bool {
 func readKV(r *Request, store kv.Store) (ops.Read[[]byte], error) {
 	switch {
 	case r.Query.Has("keys"):
-		// "seperator" is an old misspelling that Consul still takes.
-		keys := store.Keys(r.Rest, cmp.Or(r.Query.Get("separator"), r.Query.Get("seperator"))) //nolint:misspell // see above
+		keys := store.Keys(r.Rest, cmp.Or(r.Query.Get("separator"), r.Query.Get("seperator"))) //nolint:misspell // an old slip that Consul still takes
 		if r.Rest == "" {
 			return asJSON(r, keys), nil
 		}

@@ -164,7 +164,7 @@ func (s *Session) dispatch(ctx context.Context, stream *Stream, serve func(conte
 		serve(ctx, Kind(head[0]), stream)
 		return
 	}
-	defer stream.Close()
+	defer func() { _ = stream.Close() }()
 	if _, err := io.ReadFull(stream, head[1:]); err == nil {
 		s.mu.Lock()
 		unread := s.streams[binary.BigEndian.Uint32(head[1:])]

@@ -98,7 +98,7 @@ func TestAStreamBehavesAsTCPDoes(t *testing.T) {
 	for name, behave := range map[string]func(t *testing.T, near, far *Stream){
 		"a half-closed stream still reads, however late": func(t *testing.T, near, far *Stream) {
 			check(t, near.CloseWrite())
-			if _, err := far.Read(make([]byte, 1)); err != io.EOF {
+			if _, err := far.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 				t.Errorf("the far end read %v", err)
 			}
 			time.Sleep(6 * time.Minute)

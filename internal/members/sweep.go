@@ -99,12 +99,12 @@ func (r *Registrar) move(ctx context.Context, members []*model.Member, status mo
 		return err
 	}
 	for _, m := range members {
-		switch {
-		case status == m.Status:
-		case status == model.MemberFailed:
+		switch status {
+		case m.Status:
+		case model.MemberFailed:
 			nodesFailed.Inc()
 			r.node.log.Warn("a node has failed", "node", m.Name())
-		case status == model.MemberAlive:
+		case model.MemberAlive:
 			r.node.log.Info("a node is back", "node", m.Name())
 		default:
 			r.node.log.Info("a node has been gone for reconnect_timeout, and is no longer listed", "node", m.Name())

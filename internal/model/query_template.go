@@ -22,7 +22,7 @@ func (q *PreparedQuery) Render(name string) (*PreparedQuery, error) {
 		return q, nil
 	}
 	if q.Template.Type != prefixTemplate {
-		return nil, fmt.Errorf("Bad Template.Type %.40q: the only one is %q", q.Template.Type, prefixTemplate) //nolint:staticcheck // Consul's words
+		return nil, fmt.Errorf("Bad Template.Type %.40q: the only one is %q", q.Template.Type, prefixTemplate)
 	}
 	if len(q.Template.Regexp) > maxTemplateRegexp {
 		return nil, fmt.Errorf("Template.Regexp is longer than %d bytes", maxTemplateRegexp)

@@ -106,7 +106,7 @@ func (a Authority) rootFor(change model.CAChange, current *Root, now time.Time) 
 	spec := keySpec(change.CASettings)
 
 	switch {
-	case change.RootCert != "" && !(keepsKey && sameCert(change.RootCert, current)):
+	case change.RootCert != "" && (!keepsKey || !sameCert(change.RootCert, current)):
 		if keepsKey {
 			key = current.Key
 		}

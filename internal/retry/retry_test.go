@@ -10,8 +10,8 @@ import (
 func TestBackoffDoublesUpToItsMaxAndResets(t *testing.T) {
 	b := Backoff{Min: time.Second, Max: 5 * time.Second}
 	for range 2 {
-		for _, ceiling := range []time.Duration{1, 2, 4, 5, 5} {
-			ceiling *= time.Second
+		for _, seconds := range []int{1, 2, 4, 5, 5} {
+			ceiling := time.Duration(seconds) * time.Second
 			if got := b.Next(); got < ceiling/2 || got > ceiling {
 				t.Errorf("delay = %v, want %v to %v", got, ceiling/2, ceiling)
 			}

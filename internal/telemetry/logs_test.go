@@ -137,7 +137,7 @@ func TestRotation(t *testing.T) {
 				if err != nil {
 					t.Fatal(err)
 				}
-				defer file.Close()
+				defer func() { _ = file.Close() }()
 				for i := 1; i <= 5; i++ {
 					if _, err := file.Write([]byte(strconv.Itoa(i) + "\n")); err != nil {
 						t.Fatal(err)

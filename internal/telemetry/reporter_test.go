@@ -100,7 +100,7 @@ func TestStatsdDatagrams(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer server.Close()
+	defer func() { _ = server.Close() }()
 	summary := Summary{
 		Gauges:   []GaugeValue{{Name: "g", Value: 1.5}},
 		Counters: []SampledValue{{Name: "c", Sum: 3, Labels: map[string]string{"who": "a|b"}}},

@@ -39,7 +39,7 @@ func (s *statsdSink) push(ctx context.Context, summary Summary) error {
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	if err := conn.SetWriteDeadline(time.Now().Add(pushTimeout)); err != nil {
 		return err
 	}

@@ -123,7 +123,7 @@ func readFile(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	data, err := document.ReadAll(file)
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", path, err)

@@ -58,7 +58,7 @@ func shake(t *testing.T, server, client *tls.Config) (string, error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer listener.Close()
+	defer func() { _ = listener.Close() }()
 	served := make(chan error, 1)
 	go func() {
 		conn, err := listener.Accept()
@@ -73,7 +73,7 @@ func shake(t *testing.T, server, client *tls.Config) (string, error) {
 	if err = errors.Join(err, <-served); err != nil {
 		return "", err
 	}
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	return conn.ConnectionState().PeerCertificates[0].Subject.CommonName, nil
 }
 

@@ -93,7 +93,7 @@ func post(ctx context.Context, target *config.HTTPHandler, result Result) (strin
 	if err != nil {
 		return "", withoutURL(err)
 	}
-	defer response.Body.Close()
+	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxHandlerOutput))
 	if response.StatusCode/100 != 2 {
 		err = fmt.Errorf("the handler answered %s", response.Status)
