@@ -37,6 +37,7 @@ linters:
             - &rules "**/internal/{document,model,filter,acl,intention,pki,chain,entry}/**"
           deny:
             - { pkg: github.com/legate-mesh/legate/internal/retry, desc: a part }
+            - { pkg: github.com/legate-mesh/legate/internal/balance, desc: a part }
             - { pkg: github.com/legate-mesh/legate/internal/watch, desc: a part }
             - { pkg: github.com/legate-mesh/legate/internal/telemetry, desc: a part }
             - { pkg: github.com/legate-mesh/legate/internal/datadir, desc: a part }
@@ -56,7 +57,7 @@ linters:
         roles:
           files:
             - *rules
-            - &parts "**/internal/{retry,watch,telemetry,datadir,config,tlsconf,listen,audit,agenttoken,state,snapshot,link,tunnel,check,authn,jobspec,child}/**"
+            - &parts "**/internal/{retry,balance,watch,telemetry,datadir,config,tlsconf,listen,audit,agenttoken,state,snapshot,link,tunnel,check,authn,jobspec,child}/**"
             - &clients "**/{connect,internal/apiclient,internal/proxy,internal/workload,internal/migrate,internal/watcher,internal/diagnose}/**"
             - &cli "**/internal/cli/**"
           deny:

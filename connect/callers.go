@@ -5,55 +5,66 @@ import (
 	"sync"
 )
 
-// callers is the policy together with the open connections that it admitted.
-// One lock covers both, so that no connection slips in between a change of
+// callers is the policy together with the open connections and requests that it
+// admitted. One lock covers them, so that none slips in between a change of
 // policy and the sweep that follows it.
 type callers struct {
 	log *slog.Logger
 
-	mu     sync.Mutex
-	policy policy
-	open   map[Identity]map[*carrier]struct{}
-	ended  error
+	mu       sync.Mutex
+	policy   policy
+	open     map[admittedAs]map[*carrier]struct{}
+	requests map[*Admission]struct{}
+	ended    error
 }
 
+// admittedAs is what a connection's admission depends on.
+type admittedAs struct {
+	caller     Identity
+	perRequest bool // the policy decides its requests instead
+}
+
+func (c *carrier) admittedAs() admittedAs { return admittedAs{c.peer, c.perRequest} }
+
 func newCallers(log *slog.Logger) *callers {
-	return &callers{log: log, open: map[Identity]map[*carrier]struct{}{}}
+	return &callers{log: log, open: map[admittedAs]map[*carrier]struct{}{}, requests: map[*Admission]struct{}{}}
 }
 
 func (c *callers) authorize(caller Identity) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.authorizeLocked(caller)
+	return c.authorizeLocked(admittedAs{caller: caller})
 }
 
-func (c *callers) authorizeLocked(caller Identity) error {
-	if c.ended != nil {
+func (c *callers) authorizeLocked(as admittedAs) error {
+	if c.ended != nil || as.perRequest {
 		return c.ended
 	}
-	return c.policy.authorize(caller)
+	return c.policy.authorize(as.caller)
 }
 
 // admit authorizes conn's peer, and holds conn until it is released.
 func (c *callers) admit(conn *carrier) error {
+	as := conn.admittedAs()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.authorizeLocked(conn.peer); err != nil {
+	if err := c.authorizeLocked(as); err != nil {
 		return err
 	}
-	if c.open[conn.peer] == nil {
-		c.open[conn.peer] = map[*carrier]struct{}{}
+	if c.open[as] == nil {
+		c.open[as] = map[*carrier]struct{}{}
 	}
-	c.open[conn.peer][conn] = struct{}{}
+	c.open[as][conn] = struct{}{}
 	return nil
 }
 
 func (c *callers) release(conn *carrier) {
+	as := conn.admittedAs()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.open[conn.peer], conn)
-	if len(c.open[conn.peer]) == 0 {
-		delete(c.open, conn.peer)
+	delete(c.open[as], conn)
+	if len(c.open[as]) == 0 {
+		delete(c.open, as)
 	}
 }
 
@@ -62,6 +73,7 @@ func (c *callers) setPolicy(p policy) {
 	c.mu.Lock()
 	c.policy = p
 	denied := c.takeDeniedLocked()
+	c.revokeRequestsLocked()
 	c.mu.Unlock()
 	for _, group := range denied {
 		group.cut()
@@ -74,6 +86,7 @@ func (c *callers) end(reason error) {
 	c.mu.Lock()
 	c.ended = reason
 	denied := c.takeDeniedLocked()
+	c.revokeRequestsLocked()
 	c.mu.Unlock()
 	for _, group := range denied {
 		group.cut()

@@ -36,8 +36,9 @@ func (c *Conn) Reset() { c.carrier.cut(net.ErrClosed) }
 // that a Listener can hand net/http the bare *tls.Conn that it looks for.
 type carrier struct {
 	net.Conn
-	peer     Identity // set by the handshake, before the connection is shared
-	admitted *callers // nil unless it is held there
+	peer       Identity // set by the handshake, before the connection is shared
+	admitted   *callers // nil unless it is held there
+	perRequest bool     // see ListenOptions.PerRequest
 
 	holdDeadline atomic.Bool // SetWriteDeadline does nothing
 

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/consul/api"
 
 	"github.com/legate-mesh/legate/internal/apiclient"
+	"github.com/legate-mesh/legate/internal/balance"
 	"github.com/legate-mesh/legate/internal/watch"
 )
 
@@ -23,6 +24,10 @@ type Target struct {
 	Query bool
 	// Datacenter is the agent's own if it is empty.
 	Datacenter string
+	// Filter and OnlyPassing narrow a service to a subset, as in a service-resolver.
+	// They do not apply to a Query.
+	Filter      string
+	OnlyPassing bool
 }
 
 func (t Target) String() string {
@@ -33,6 +38,9 @@ func (t Target) String() string {
 	if t.Datacenter != "" {
 		text += " in " + strconv.Quote(t.Datacenter)
 	}
+	if t.Filter != "" {
+		text += " where " + strconv.Quote(t.Filter)
+	}
 	return text
 }
 
@@ -40,8 +48,8 @@ func (t Target) String() string {
 // answered, and until then why it has not. The zero value means that the first
 // request is still out.
 type discovery struct {
-	instances *balancer
-	count     int
+	instances []Instance
+	pool      *balance.Pool[Instance] // of the instances
 	err       error
 }
 
@@ -51,7 +59,7 @@ func (s *Service) discover(held context.Context, target Target, value *watch.Val
 	defer cancel()
 	defer context.AfterFunc(held, cancel)()
 
-	instances := new(balancer)
+	pool := new(balance.Pool[Instance])
 	var answered, stale bool
 	w := &apiclient.Watch[[]instance]{
 		What: "instances of " + target.String(),
@@ -61,9 +69,13 @@ func (s *Service) discover(held context.Context, target Target, value *watch.Val
 			return s.fetchInstances(target, q)
 		},
 		Publish: func(found []instance) {
-			instances.update(found)
+			instances := make([]Instance, len(found))
+			for i, at := range found {
+				instances[i] = Instance{at}
+			}
+			pool.Update(instances)
 			answered, stale = true, false
-			value.Set(discovery{instances: instances, count: len(found)})
+			value.Set(discovery{instances: instances, pool: pool})
 		},
 		Failed: func(err error) {
 			if !answered {
@@ -81,8 +93,9 @@ func (s *Service) discover(held context.Context, target Target, value *watch.Val
 
 func (s *Service) fetchInstances(target Target, q *api.QueryOptions) ([]instance, *api.QueryMeta, error) {
 	if !target.Query {
-		// Not only the passing ones: an instance with a warning takes traffic, at its weight for that.
-		entries, meta, err := s.client.Health().Connect(target.Name, "", false, q)
+		// By default an instance with a warning takes traffic, at its weight for that.
+		q.Filter = target.Filter
+		entries, meta, err := s.client.Health().Connect(target.Name, "", target.OnlyPassing, q)
 		return instancesOf(target.Name, entries), meta, err
 	}
 	q.Connect = true

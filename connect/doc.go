@@ -13,7 +13,8 @@
 // Three things that surprise people:
 //   - The side that is called decides. Under TLS 1.3 a caller that is denied gets
 //     a connection from Dial, and the error from its first Read.
-//   - An intention with HTTP permissions denies here, since nothing looks at requests.
+//   - An intention with HTTP permissions denies, unless the listener is
+//     [ListenOptions.PerRequest] and each request goes through [Service.Admit].
 //   - The token needs service:write on the service's own name, and service:read
 //     and node:read to find what it calls. What it may not read has no instances.
 package connect

@@ -34,6 +34,12 @@ type ListenOptions struct {
 	Protocols []string
 	// HandshakeTimeout is how long a caller has to finish its handshake. Default: 10 s.
 	HandshakeTimeout time.Duration
+	// PerRequest hands over every caller with a good certificate, whatever the
+	// intentions say. The server must then pass each request to [Service.Admit].
+	PerRequest bool
+	// Denied, if set, is told of each caller whose handshake the intentions refuse.
+	// It may be called from several goroutines at once.
+	Denied func(caller Addr)
 }
 
 // A Listener accepts connections from services that the intentions allow. It
@@ -116,8 +122,12 @@ func (l *Listener) run(ctx context.Context) {
 
 func (l *Listener) serve(ctx context.Context, raw net.Conn) {
 	under := newCarrier(raw)
+	under.perRequest = l.options.PerRequest
 	conn := &Conn{carrier: under, Conn: tls.Server(under, l.service.serverConfig(l.options.Protocols, func(caller Identity) error {
 		under.peer = caller
+		if under.perRequest {
+			return nil
+		}
 		return l.service.Authorize(caller)
 	}))}
 	_ = raw.SetDeadline(time.Now().Add(l.options.HandshakeTimeout))
@@ -131,7 +141,7 @@ func (l *Listener) serve(ctx context.Context, raw net.Conn) {
 	}
 	if err != nil {
 		_ = under.Close()
-		l.complain(raw.RemoteAddr(), err)
+		l.complain(Addr{Addr: raw.RemoteAddr(), Identity: under.peer}, err)
 		return
 	}
 	select {
@@ -141,13 +151,16 @@ func (l *Listener) serve(ctx context.Context, raw net.Conn) {
 	}
 }
 
-func (l *Listener) complain(from net.Addr, err error) {
+func (l *Listener) complain(from Addr, err error) {
 	log := l.service.log
 	switch {
 	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, net.ErrClosed):
 		// A TCP health check looks like this.
 	case errors.Is(err, ErrDenied):
 		l.denials.Do(func() { log.Info("denied a connection", "from", from.String(), "reason", err) })
+		if l.options.Denied != nil {
+			l.options.Denied(from)
+		}
 	default:
 		l.refusals.Do(func() { log.Warn("refused a connection", "from", from.String(), "error", err) })
 	}

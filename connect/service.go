@@ -3,6 +3,7 @@ package connect
 import (
 	"context"
 	"log/slog"
+	"net/http"
 	"os"
 	"sync"
 
@@ -94,8 +95,15 @@ func (s *Service) watches() []follower {
 			func(q *api.QueryOptions) (*api.LeafCert, *api.QueryMeta, error) {
 				return agent.ConnectCALeaf(s.name, q)
 			}, newLeaf)},
-		&apiclient.Watch[policy]{What: "intentions", Log: s.log, Publish: s.callers.setPolicy,
+		&apiclient.Watch[policy]{What: "intentions", Log: s.log, Publish: s.callers.setPolicy, Failed: s.denyAllIfRefused,
 			Fetch: func(q *api.QueryOptions) (policy, *api.QueryMeta, error) { return fetchPolicy(s.client, s.name, q) }},
+	}
+}
+
+// denyAllIfRefused lasts until the intentions can be read again: meanwhile a new deny would go unseen.
+func (s *Service) denyAllIfRefused(err error) {
+	if apiclient.Status(err) == http.StatusForbidden && !apiclient.IsUnknownToken(err) {
+		s.callers.setPolicy(policy{service: s.name, refusal: err})
 	}
 }
 

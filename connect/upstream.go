@@ -8,17 +8,13 @@ import (
 	"net"
 	"time"
 
+	"github.com/legate-mesh/legate/internal/balance"
 	"github.com/legate-mesh/legate/internal/watch"
 )
 
 const (
 	// dialTimeout bounds a dial whose context has no deadline.
 	dialTimeout = 10 * time.Second
-	// attemptTimeout is what one instance gets while there is another to try.
-	attemptTimeout = 2 * time.Second
-	maxAttempts    = 16
-	// emptyGrace is how long a dial waits for a target that has no instance.
-	emptyGrace = 250 * time.Millisecond
 
 	// A target of Dial stays watched for targetLinger, so that the next call asks the agent nothing.
 	targetLinger   = 10 * time.Minute
@@ -95,22 +91,22 @@ func (u *Upstream) dial(ctx context.Context) (*Conn, error) {
 		return nil, err
 	}
 	err = fmt.Errorf("%w: check that it has a sidecar or is native, that its checks pass, and that the token may read it and its nodes", ErrNoInstances)
-	var tried []*member
-	for len(tried) < maxAttempts {
-		chosen, more := instances.pick(tried, time.Now())
+	var tried []*balance.Member[Instance]
+	for len(tried) < balance.MaxAttempts {
+		chosen, more := instances.Pick(balance.Choice{}, tried, time.Now())
 		if chosen == nil {
 			break
 		}
 		tried = append(tried, chosen)
-		conn, failure := u.attempt(ctx, chosen.instance, more)
+		conn, failure := u.attempt(ctx, chosen.Instance.at, more)
 		if failure != nil && errors.Is(ctx.Err(), context.Canceled) {
 			return nil, failure // no fault of the instance's
 		}
-		instances.report(chosen, failure == nil, time.Now())
+		instances.Dialled(chosen, failure == nil, time.Now())
 		if failure == nil {
 			return conn, nil
 		}
-		err = fmt.Errorf("instance %q on node %q (%d tried): %w", chosen.id, chosen.node, len(tried), failure)
+		err = fmt.Errorf("%s (%d tried): %w", chosen.Instance, len(tried), failure)
 		if ctx.Err() != nil {
 			break
 		}
@@ -120,26 +116,26 @@ func (u *Upstream) dial(ctx context.Context) (*Conn, error) {
 
 // instances waits for the agent's first answer about the target and, for a
 // moment, for an empty list to fill: the caller may have heard of an instance before we have.
-func (u *Upstream) instances(ctx context.Context) (*balancer, error) {
+func (u *Upstream) instances(ctx context.Context) (*balance.Pool[Instance], error) {
 	var graceOver <-chan time.Time
 	for {
 		known, changed := u.held.Get()
 		switch {
 		case u.service.Err() != nil:
 			return nil, u.service.Err()
-		case known.err != nil || known.count > 0:
-			return known.instances, known.err
-		case known.instances != nil && graceOver == nil:
-			graceOver = time.After(emptyGrace)
+		case known.err != nil || len(known.instances) > 0:
+			return known.pool, known.err
+		case known.pool != nil && graceOver == nil:
+			graceOver = time.After(balance.EmptyGrace)
 		}
 		select {
 		case <-changed:
 		case <-u.service.Done():
 		case <-graceOver:
-			return known.instances, nil
+			return known.pool, nil
 		case <-ctx.Done():
-			if known.instances != nil {
-				return known.instances, nil
+			if known.pool != nil {
+				return known.pool, nil
 			}
 			return nil, fmt.Errorf("waiting for the agent to list its instances: %w", ctx.Err())
 		}
@@ -151,7 +147,7 @@ func (u *Upstream) attempt(ctx context.Context, in instance, more bool) (*Conn, 
 	if more {
 		deadline, _ := ctx.Deadline()
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, min(attemptTimeout, time.Until(deadline)/2))
+		ctx, cancel = context.WithTimeout(ctx, balance.AttemptTime(time.Until(deadline), more))
 		defer cancel()
 	}
 	return u.service.dialInstance(ctx, in, u.protocols)

@@ -16,20 +16,21 @@ const marker = "guarded"
 
 // openRoutes are the routes that need no permission, each with the reason.
 var openRoutes = map[string]string{
-	"PUT /v1/acl/bootstrap":          "works once, before there is a token",
-	"POST /v1/acl/login":             "brings a credential of its own",
-	"POST /v1/acl/logout":            "ends the caller's own token",
-	"GET /v1/acl/token/self":         "shows the caller's own token",
-	"GET /v1/acl/replication":        "always the same answer",
-	"GET /v1/connect/ca/roots":       "public certificates",
-	"GET /v1/agent/connect/ca/roots": "public certificates",
-	"GET /v1/catalog/datacenters":    "open in Consul",
-	"GET /v1/status/leader":          "open in Consul",
-	"GET /v1/status/peers":           "open in Consul",
-	"GET /v1/agent/version":          "open in Consul",
-	"GET /v1/agent/ready":            "for probes",
-	"HEAD /v1/agent/ready":           "for probes",
-	"GET /v1/link":                   "the link's handshake proves the node",
+	"PUT /v1/acl/bootstrap":                   "works once, before there is a token",
+	"POST /v1/acl/login":                      "brings a credential of its own",
+	"POST /v1/acl/logout":                     "ends the caller's own token",
+	"GET /v1/acl/token/self":                  "shows the caller's own token",
+	"GET /v1/acl/replication":                 "always the same answer",
+	"GET /v1/connect/ca/roots":                "public certificates",
+	"GET /v1/agent/connect/ca/roots":          "public certificates",
+	"GET /v1/catalog/datacenters":             "open in Consul",
+	"GET /v1/status/leader":                   "open in Consul",
+	"GET /v1/status/peers":                    "open in Consul",
+	"GET /v1/agent/version":                   "open in Consul",
+	"GET /v1/agent/ready":                     "for probes",
+	"HEAD /v1/agent/ready":                    "for probes",
+	"GET /v1/agent/connect/default-intention": "like the default ACL policy, which every answer carries",
+	"GET /v1/link":                            "the link's handshake proves the node",
 }
 
 // accessSample is a well-formed request for a route. By default a prefix is followed

@@ -39,6 +39,7 @@ func IntentionRoutes(writer entries.Writer, decider entries.Decider) []Route {
 		}),
 		readRoute(base+"/check", Checked, h.check),
 		{Method: http.MethodPost, Path: "/v1/agent/connect/authorize", Place: OnAgent, Access: Checked, Serve: h.authorize},
+		{Method: http.MethodGet, Path: "/v1/agent/connect/default-intention", Place: OnAgent, Access: AnyToken, Serve: h.defaultPolicy},
 	}
 }
 
@@ -130,4 +131,8 @@ func (h intentionHandlers) authorize(r *Request) error {
 		return err
 	}
 	return r.JSON(decision)
+}
+
+func (h intentionHandlers) defaultPolicy(r *Request) error {
+	return r.JSON(entries.Verdict{Allowed: h.decider.DefaultAllow})
 }
