@@ -22,6 +22,11 @@ func answerSays(err error, words string) bool {
 // IsMeshOff reports whether the agent refused because connect.enabled is false.
 func IsMeshOff(err error) bool { return answerSays(err, "Connect must be enabled") }
 
+// AreACLsOff reports whether an ACL route refused because acl.enabled is false.
+func AreACLsOff(err error) bool {
+	return Status(err) == http.StatusUnauthorized && answerSays(err, "ACL support disabled")
+}
+
 // IsUnknownToken reports whether the token was deleted, has expired or never was.
 func IsUnknownToken(err error) bool {
 	return Status(err) == http.StatusForbidden && answerSays(err, "ACL not found")

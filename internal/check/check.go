@@ -44,6 +44,9 @@ type Settings struct {
 	TLS func() *tls.Config
 	// DockerHost is the daemon's address, as in DOCKER_HOST; the usual socket if unset.
 	DockerHost string
+	// ScriptDir and ScriptEnv are a script's directory and environment; this process's if unset.
+	ScriptDir string
+	ScriptEnv []string
 }
 
 // OutputLimit returns how many bytes of output def keeps. A check may lower

@@ -18,6 +18,7 @@ func probeScript(ctx context.Context, def *model.CheckDefinition, settings Setti
 	output := &tail{limit: settings.OutputLimit(def)}
 	cmd := exec.CommandContext(ctx, def.Args[0], def.Args[1:]...)
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = output, output, outputGrace
+	cmd.Dir, cmd.Env = settings.ScriptDir, settings.ScriptEnv
 	cancelWithChildren(cmd)
 
 	err := cmd.Run()

@@ -3,7 +3,6 @@
 package child
 
 import (
-	"os"
 	"os/exec"
 	"syscall"
 	"time"
@@ -33,15 +32,6 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 	return p, nil
 }
 
-func isTerminal(cmd *exec.Cmd) bool {
-	file, ok := cmd.Stdin.(*os.File)
-	if !ok {
-		return false
-	}
-	info, err := file.Stat()
-	return err == nil && info.Mode()&os.ModeCharDevice != 0
-}
-
 // Done is closed when the command has exited.
 func (p *Process) Done() <-chan struct{} { return p.done }
 
@@ -49,6 +39,23 @@ func (p *Process) Done() <-chan struct{} { return p.done }
 func (p *Process) Wait() error {
 	<-p.done
 	return p.err
+}
+
+// Status waits for the command, and returns its exit status as a shell reports it.
+func (p *Process) Status() int {
+	<-p.done
+	if status, ok := p.cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		return StatusOf(status.Signal())
+	}
+	return p.cmd.ProcessState.ExitCode()
+}
+
+// StatusOf returns the exit status of a command that a signal has ended.
+func StatusOf(signal syscall.Signal) int { return 128 + int(signal) }
+
+// AsksToStop reports whether a signal is one by which a user ends a program.
+func AsksToStop(signal syscall.Signal) bool {
+	return signal == syscall.SIGINT || signal == syscall.SIGTERM || signal == syscall.SIGHUP || signal == syscall.SIGQUIT
 }
 
 // Stop sends SIGTERM, and kills whatever is left once the command has exited or

@@ -60,6 +60,7 @@ func allCommands() tree {
 		maintCommands(),
 		memberCommands(),
 		operatorCommands(),
+		runCommands(),
 		runtimeCommands(),
 		serviceCommands(),
 		snapshotCommands(),

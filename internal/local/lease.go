@@ -9,6 +9,9 @@ import (
 	"github.com/legate-mesh/legate/internal/model"
 )
 
+// stallLimit is the lateness past which this process must have been frozen.
+const stallLimit = time.Second
+
 // leases holds when each leased service runs out. The times are not saved:
 // nobody could renew while the agent was down, so a start gives each a whole lease.
 type leases struct {
@@ -44,6 +47,14 @@ func (l *leases) renew(id string) bool {
 		l.deadlines[id] = time.Now().Add(model.LeaseTTL)
 	}
 	return held
+}
+
+func (l *leases) renewAll() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for id := range l.deadlines {
+		l.deadlines[id] = time.Now().Add(model.LeaseTTL)
+	}
 }
 
 // next returns the first deadline, or zero.
@@ -93,14 +104,17 @@ func (s *State) expireLeases(ctx context.Context) {
 		var due <-chan time.Time
 		next := s.leases.next()
 		if !next.IsZero() {
-			due = time.After(time.Until(next))
+			wait := max(time.Until(next), 0)
+			next, due = time.Now().Add(wait), time.After(wait)
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-s.leases.granted:
 		case <-due:
-			if !s.leases.next().After(time.Now()) { // or it was renewed meanwhile
+			if time.Since(next) > stallLimit {
+				s.leases.renewAll() // an agent that was frozen could take no renewals
+			} else if !s.leases.next().After(time.Now()) { // or it was renewed meanwhile
 				s.removeLapsed(ctx)
 			}
 		}
