@@ -9,8 +9,8 @@ import (
 // muxConn is a Conn as yamux sees it.
 type muxConn struct {
 	net.Conn
-	closing func()
-	header  []byte // waiting for its body; only yamux's one sending goroutine writes
+	ending func() // called before yamux learns that the connection is over
+	header []byte // waiting for its body; only yamux's one sending goroutine writes
 }
 
 const (
@@ -20,6 +20,22 @@ const (
 
 var frameBuffers = sync.Pool{New: func() any { return new([yamuxHeaderSize + maxWrite]byte) }}
 
+func (c *muxConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if err != nil {
+		c.ending()
+	}
+	return n, err
+}
+
+func (c *muxConn) write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	if err != nil {
+		c.ending()
+	}
+	return n, err
+}
+
 // Write sends a data frame's header together with its body, which yamux writes
 // apart. That halves the TLS records and the system calls.
 func (c *muxConn) Write(p []byte) (int, error) {
@@ -28,20 +44,20 @@ func (c *muxConn) Write(p []byte) (int, error) {
 			c.header = append(c.header, p...)
 			return len(p), nil
 		}
-		return c.Conn.Write(p)
+		return c.write(p)
 	}
 	buffer := frameBuffers.Get().(*[yamuxHeaderSize + maxWrite]byte)
 	defer frameBuffers.Put(buffer)
 	frame := append(append(buffer[:0], c.header...), p...)
 	c.header = c.header[:0]
-	if _, err := c.Conn.Write(frame); err != nil {
+	if _, err := c.write(frame); err != nil {
 		return 0, err
 	}
 	return len(p), nil
 }
 
-// Close is the first thing that yamux calls when it shuts down, for whatever reason.
+// Close is the first that this end hears of a shutdown for a protocol error.
 func (c *muxConn) Close() error {
-	c.closing()
+	c.ending()
 	return c.Conn.Close()
 }

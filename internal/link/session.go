@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -41,9 +42,10 @@ var (
 
 // Session is a link: streams in both directions over one Conn.
 type Session struct {
-	peer Peer
-	conn *Conn
-	mux  *yamux.Session
+	peer   Peer
+	conn   *Conn
+	mux    *yamux.Session
+	ending atomic.Bool
 
 	mu      sync.Mutex
 	streams map[uint32]*yamux.Stream // until each is closed at both ends
@@ -64,15 +66,17 @@ func NewSession(conn *Conn, peer Peer) *Session {
 	}
 	s := &Session{peer: peer, conn: conn, streams: make(map[uint32]*yamux.Stream)}
 	var err error
-	if s.mux, err = start(&muxConn{Conn: conn, closing: s.expireStreams}, config); err != nil {
+	if s.mux, err = start(&muxConn{Conn: conn, ending: s.expireStreams}, config); err != nil {
 		panic(err) // only an invalid config fails
 	}
 	return s
 }
 
-// expireStreams ends every wait on a stream. In yamux v0.1.2 those spin from the
-// start of a shutdown to its end, and thousands of them keep it from ending.
+// expireStreams ends every wait on a stream, and must come before yamux shuts
+// down. In v0.1.2 those waits spin from the start of a shutdown to its end, and
+// thousands of them keep it from ending.
 func (s *Session) expireStreams() {
+	s.ending.Store(true)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, raw := range s.streams {
@@ -99,6 +103,7 @@ func (s *Session) Close(cause error) {
 		s.cause = cause
 	}
 	s.mu.Unlock()
+	s.expireStreams()
 	_ = s.mux.Close()
 }
 
@@ -226,7 +231,7 @@ func (s *Session) explain(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case s.mux.IsClosed():
+	case s.ending.Load() || s.mux.IsClosed():
 		return ErrClosed
 	case errors.Is(err, yamux.ErrTimeout):
 		return errDeadline

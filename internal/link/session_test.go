@@ -217,13 +217,16 @@ func TestALinkWithManyParkedReadersEndsAtOnce(t *testing.T) {
 	address, listener := carriers["tcp"](t)
 	p := realPair(t, address, listener)
 	var readers sync.WaitGroup
-	for range 4000 {
-		near, _ := p.open(t)
-		readers.Go(func() {
-			if _, err := near.Read(make([]byte, 1)); !errors.Is(err, ErrClosed) {
-				t.Errorf("Read gave %v", err)
-			}
-		})
+	for range 2000 {
+		near, far := p.open(t)
+		for _, stream := range []*Stream{near, far} {
+			readers.Go(func() {
+				if _, err := stream.Read(make([]byte, 1)); !errors.Is(err, ErrClosed) {
+					t.Errorf("Read gave %v", err)
+				}
+				_ = stream.Close()
+			})
+		}
 	}
 	began := time.Now()
 	p.near.Close(ErrClosed)

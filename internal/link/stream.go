@@ -65,7 +65,12 @@ func (s *Stream) explain(err error) error {
 }
 
 // CloseWrite tells the other end that nothing more will come. Reading goes on.
-func (s *Stream) CloseWrite() error { return s.raw.Close() }
+func (s *Stream) CloseWrite() error {
+	if s.session.ending.Load() {
+		return ErrClosed // the other end must not take a lost link for a clean end
+	}
+	return s.raw.Close()
+}
 
 // Close ends the stream in both directions. It never blocks.
 func (s *Stream) Close() error {
@@ -81,7 +86,9 @@ func (s *Stream) Close() error {
 // drain waits for the other end to close too. If that end goes on writing, it is told to stop.
 func (s *Stream) drain() {
 	defer s.session.forget(s.raw)
-	_ = s.raw.Close()
+	if s.CloseWrite() != nil {
+		return
+	}
 	s.reading.Lock()
 	_ = s.raw.SetReadDeadline(time.Time{})
 	s.reading.Unlock()
@@ -111,6 +118,9 @@ func (s *Stream) SetReadDeadline(t time.Time) error {
 	defer s.deadlines.Unlock()
 	if s.closed.Load() {
 		return net.ErrClosed
+	}
+	if s.session.ending.Load() {
+		return ErrClosed
 	}
 	return s.raw.SetReadDeadline(t)
 }
