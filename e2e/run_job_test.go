@@ -210,8 +210,8 @@ func TestRunJobRestartsATaskAndThenGivesUp(t *testing.T) {
 	a, temp := harness.Dev(t, aclConfig("")), t.TempDir()
 	result := harness.Run(t, runCommand(a, temp, runJobFile(t, "restart {\nattempts = 2\ndelay = \"200ms\"\n}\n"+
 		runNative("api", `task = "flaky"`)+
-		runTask("flaky", "printf attempt >&2; exit 3", "")+
-		runTask("once", "echo done", "")+
+		runTask("flaky", "until [ -e $NOMAD_ALLOC_DIR/done ]; do sleep 0.05; done; printf attempt >&2; exit 3", "")+
+		runTask("once", "echo done; touch $NOMAD_ALLOC_DIR/done", "")+
 		runTask("deaf", "trap '' TERM; sleep 600", `kill_timeout = "100ms"`))))
 	result.Fails(3, `task "flaky" exited with status 3`)
 	if strings.Count(result.Stderr, "[flaky] attempt\n") != 3 || result.Stdout != "[once] done\n" {
