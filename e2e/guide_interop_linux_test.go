@@ -3,6 +3,10 @@
 package e2e
 
 import (
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -23,6 +27,8 @@ type guide struct {
 	page string
 	dir  string   // where files are saved and commands run; it stands for /etc/legate
 	env  []string // of every command
+
+	aclWriter string // the variable that gives a command acl:write and nothing else
 }
 
 func newGuide(t *testing.T) *guide {
@@ -80,6 +86,7 @@ func (g *guide) startCluster(servers int, clientHCL string) (cluster *harness.Cl
 	cluster.Start()
 	membersWaitReady(g.t, client)
 	g.env = append(g.env, client.Command().Env...)
+	g.aclWriter = "CONSUL_HTTP_TOKEN=" + aclToken(g.t, client, "acl-writer", `acl = "write"`).SecretID
 	return cluster, client
 }
 
@@ -89,6 +96,13 @@ func (g *guide) token(program string) string {
 	policy := program + "-policy.hcl"
 	harness.Check(g.t, os.WriteFile(filepath.Join(g.dir, policy), []byte(g.block(policy)), 0o600))
 	return aclField(g.t, g.run("Make the token", "NAME="+program), "SecretID")
+}
+
+// guideWebServer serves text over HTTP/1.1 until the test ends, and returns its port.
+func guideWebServer(t *testing.T, text string) int {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, text) }))
+	t.Cleanup(server.Close)
+	return server.Listener.Addr().(*net.TCPAddr).Port
 }
 
 // guideWantNoLines fails the test for each line of a log that matches pattern.

@@ -30,6 +30,8 @@ advertise {
 }
 client {
   network_interface = "lo"
+  min_dynamic_port  = 20000 # these are below the ports that the harness gives to agents
+  max_dynamic_port  = 21999
   options = {
     "fingerprint.denylist" = "env_aws,env_gce,env_azure,env_digitalocean"
     "driver.allowlist"     = "raw_exec"
@@ -82,7 +84,7 @@ func startNomad(g *guide, files ...string) *nomadCluster {
 	harness.Eventually(t, "Nomad's signing key", func() error { return n.Get("/.well-known/jwks.json").Is(http.StatusOK, `"kid"`) })
 	n.client = start(nomadClientHost, "agent", "-client", "-servers="+nomadServerHost)
 	g.env = append(g.env, "NOMAD_ADDR=http://"+nomadServerHost+":4646")
-	g.run("Trust Nomad's workload identities")
+	g.run("Trust Nomad's workload identities", g.aclWriter)
 	harness.Eventually(t, "Nomad's client", func() error { return n.Get("/v1/nodes").Is(http.StatusOK, `"Status":"ready"`) })
 	return n
 }
@@ -131,6 +133,14 @@ func (n *nomadCluster) stop(job string) {
 		}
 		return nil
 	})
+}
+
+// wantNoComplaints requires that Nomad has logged no trouble with Legate. It has
+// errors of its own, as when an executor exits before it is told to, and it may
+// report a script's result just before or after the life of its check.
+func (n *nomadCluster) wantNoComplaints() {
+	n.t.Helper()
+	guideWantNoLines(n.t, "Nomad", n.server.Log()+n.client.Log(), `\[(ERROR|WARN)\].*([cC]onsul|\(view\))|Unexpected response code: (5|40[^4])`)
 }
 
 // fileHas checks a file of a job that has had one allocation.

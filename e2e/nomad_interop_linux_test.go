@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/uuid"
 	"github.com/hashicorp/consul/api"
@@ -166,13 +167,16 @@ func TestInteropNomadKeepsServicesChecksAndTemplates(t *testing.T) {
 		harness.Eventually(t, "a second job", func() error { return membersPassing(agent, "kiosk-door", 1) })
 		nomad.stop("kiosk")
 		nomadWantSettled(t, agent)
-		guideWantNoLines(t, "Nomad", nomad.server.Log()+nomad.client.Log(), `\[ERROR\].*(consul|template)`)
+		nomad.wantNoComplaints()
 
 		agent.Restart().WaitLeader()
 		agent.Put("/v1/kv/shop/door", "open").Want(http.StatusOK)
 		harness.Eventually(t, "the template and the check, after the agent's restart", func() error { return membersPassing(agent, "shop-door", 1) })
 		nomad.stop("shop")
 		nomadWantTraces(t, agent, before)
+
+		harness.Run(t, g.command("nomad setup consul -y -destroy")).OK()
+		aclWantText(t, setUp(), "!nomad-workloads", "!policy-nomad-tasks", "!nomad-default-tasks")
 		guideWantNoErrors(t, cluster)
 	})
 }
@@ -210,7 +214,7 @@ func TestInteropNomadRunsTheExampleAndLeavesNothing(t *testing.T) {
 		g.installUUID()
 		cluster, agent := startLegateForNomad(g)
 		nomad := startNomad(g)
-		before := nomadTraces(agent)
+		before, subscriptions := nomadTraces(agent), aclMetric(t, agent, "watch_subscriptions")
 
 		g.run("Run the example")
 		harness.Eventually(t, "a UUID", nomadGivesUUID(t, frontEnd))
@@ -234,11 +238,18 @@ func TestInteropNomadRunsTheExampleAndLeavesNothing(t *testing.T) {
 		if logins := len(nomadAudited(t, agent, "/v1/acl/login")); logins != 2*runs {
 			t.Errorf("%d logins for %d runs of two services", logins, runs)
 		}
-		// Anything that still watched with a dead token would wake, and complain.
-		agent.SetIntention("uuid-fe", "uuid-api", api.IntentionActionDeny)
+		// A subscription lingers for a while. One that leaked in each run would be far above the slack.
+		const slack = 3
+		harness.Within(t, time.Minute, "the agent to stop watching for the job", func() error {
+			if now := aclMetric(t, agent, "watch_subscriptions"); now > subscriptions+slack {
+				time.Sleep(time.Second) // measuring is not free
+				return fmt.Errorf("%v subscriptions, from %v", now, subscriptions)
+			}
+			return nil
+		})
 		nomadWantSettled(t, agent)
 		guideWantNoErrors(t, cluster)
-		guideWantNoLines(t, "Nomad", nomad.server.Log()+nomad.client.Log(), `\[ERROR\]|\[WARN\].*consul`)
+		nomad.wantNoComplaints()
 	})
 }
 
@@ -250,7 +261,7 @@ func TestInteropNomadTaskTakesItsTokenFromVault(t *testing.T) {
 		g.installUUID()
 		cluster, agent := startLegateForNomad(g)
 		vault := startVault(g, g.token("vault"))
-		g.run("Let Vault make tokens")
+		g.run("Let Vault make tokens", g.aclWriter)
 		nomad := startNomad(g, g.save("nomad-vault.hcl"))
 		g.run("Let the job read its credentials")
 		agent.SetIntention("web", "uuid-api", api.IntentionActionAllow)

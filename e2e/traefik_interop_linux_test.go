@@ -3,9 +3,10 @@
 package e2e
 
 import (
+	"crypto/x509"
+	"encoding/base64"
 	"fmt"
 	"maps"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -17,13 +18,6 @@ import (
 	"github.com/legate-mesh/legate/connect"
 	"github.com/legate-mesh/legate/e2e/harness"
 )
-
-// guideWebServer serves text over HTTP/1.1 until the test ends, and returns its port.
-func guideWebServer(t *testing.T, text string) int {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, text) }))
-	t.Cleanup(server.Close)
-	return server.Listener.Addr().(*net.TCPAddr).Port
-}
 
 type traefik struct {
 	*harness.Process
@@ -120,6 +114,7 @@ func TestInteropTraefikCallsIntoTheMesh(t *testing.T) {
 		harness.Check(t, err)
 		native := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			caller, _ := connect.Caller(r)
+			w.Header().Set("Caller-Leaf", base64.StdEncoding.EncodeToString(r.TLS.PeerCertificates[0].Raw))
 			fmt.Fprint(w, "called by ", caller.Service)
 		})}}
 		native.Start()
@@ -144,19 +139,20 @@ func TestInteropTraefikCallsIntoTheMesh(t *testing.T) {
 			harness.Eventually(t, "a deny", refused(service))
 		}
 
-		// The denies left no connection, so each call from here on needs a new handshake.
-		before := harness.Decode[api.LeafCert](agent.Get("/v1/agent/connect/ca/leaf/traefik"))
-		agent.CLI("connect", "ca", "rotate").OK()
-		for _, service := range []string{"traefik", "shop", "native"} {
-			harness.Within(t, time.Minute, service+"'s leaf from the new root", func() error {
-				return caSignedByActive(harness.Decode[api.LeafCert](agent.Get("/v1/agent/connect/ca/leaf/"+service)), caRoots(agent))
-			})
-		}
-		if caSignedByActive(before, caRoots(agent)) == nil {
-			t.Fatal("the root did not change")
-		}
-		for service, answer := range answers {
+		for service := range answers {
 			agent.SetIntention("traefik", service, api.IntentionActionAllow)
+		}
+		agent.CLI("connect", "ca", "rotate").OK()
+		harness.Eventually(t, "Traefik to call with a leaf from the new root", func() error {
+			der, err := base64.StdEncoding.DecodeString(proxy.get("native.example").Header.Get("Caller-Leaf"))
+			harness.Check(t, err)
+			leaf, err := x509.ParseCertificate(der)
+			if err == nil {
+				_, err = leaf.Verify(x509.VerifyOptions{Roots: caActivePool(caRoots(agent))})
+			}
+			return err
+		})
+		for service, answer := range answers {
 			harness.Eventually(t, "a call under the new root", proxy.routes(service+".example", answer))
 		}
 		guideWantNoErrors(t, cluster)

@@ -116,12 +116,12 @@ func TestInteropVaultStoresElectsAndRegisters(t *testing.T) {
 		lock := func() api.KVPair { return harness.Decode[[]api.KVPair](agent.Get("/v1/kv/vault/core/lock"))[0] }
 		held := lock()
 		cluster.Leader().Kill()
-		secrets["small"] = rand.Text()
-		write(second, "small")
 		harness.Throughout(t, 3*time.Second, "the active Vault's lead", second.active)
 		if now := lock(); now.Session != held.Session || now.LockIndex != held.LockIndex {
 			t.Fatalf("the lock went from %+v to %+v in Legate's election", held, now)
 		}
+		secrets["small"] = rand.Text()
+		write(second, "small")
 
 		second.Kill()
 		killed := time.Now()
@@ -154,7 +154,7 @@ func TestInteropVaultMakesAndRevokesTokens(t *testing.T) {
 		g := newGuide(t)
 		cluster, agent := g.startCluster(1, "")
 		vault := startVault(g, g.token("vault"))
-		g.run("Let Vault make tokens")
+		g.run("Let Vault make tokens", g.aclWriter)
 
 		agent.Put("/v1/acl/policy", aclJSON(t, api.ACLPolicy{Name: "app", Rules: `key_prefix "app/" { policy = "write" }`})).Want(http.StatusOK)
 		agent.Put("/v1/acl/role", `{"Name":"apps","Policies":[{"Name":"app"}]}`).Want(http.StatusOK)
