@@ -1,0 +1,180 @@
+//go:build bench
+
+package bench
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/legate-mesh/legate/e2e/harness"
+)
+
+// Answers are not compressed, so that the figures are of the products and not of gzip.
+var transport = &http.Transport{MaxIdleConnsPerHost: 2000, DisableCompression: true, ReadBufferSize: 64 << 10}
+
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// request sends one request, and hands the body of a 200 to check, which must not keep it.
+func request(ctx context.Context, a *harness.Agent, method, path, token, body string, check func([]byte) error) (index uint64, err error) {
+	r, err := http.NewRequestWithContext(ctx, method, "http://"+a.HTTPAddr()+path, strings.NewReader(body))
+	if err != nil {
+		return 0, err
+	}
+	r.Header.Set("X-Consul-Token", token)
+	response, err := transport.RoundTrip(r)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	answer := buffers.Get().(*bytes.Buffer)
+	defer buffers.Put(answer)
+	answer.Reset()
+	if _, err := answer.ReadFrom(response.Body); err != nil {
+		return 0, err
+	}
+	if response.StatusCode != http.StatusOK {
+		return 0, fmt.Errorf("%s %s: %s: %.300s", method, path, response.Status, answer)
+	}
+	index, _ = strconv.ParseUint(response.Header.Get("X-Consul-Index"), 10, 64)
+	return index, check(answer.Bytes())
+}
+
+// call is request for an answer that needs no check but its status.
+func call(a *harness.Agent, method, path, token, body string) (uint64, error) {
+	return request(context.Background(), a, method, path, token, body, func([]byte) error { return nil })
+}
+
+// holds returns the check that an answer has text in it so many times.
+func holds(text string, times int) func([]byte) error {
+	return func(answer []byte) error {
+		if got := bytes.Count(answer, []byte(text)); got != times {
+			return fmt.Errorf("the answer has %s %d times, want %d: %.300s", text, got, times, answer)
+		}
+		return nil
+	}
+}
+
+// spread runs do for each number below n, on workers goroutines.
+func spread(t *testing.T, workers, n int, do func(int) error) {
+	t.Helper()
+	var group errgroup.Group
+	group.SetLimit(workers)
+	for i := range n {
+		group.Go(func() error { return do(i) })
+	}
+	harness.Check(t, group.Wait())
+}
+
+const span = 3 * time.Second
+
+// hammer runs do on workers goroutines for span, each time with a new number.
+// It returns how often, and how often a second.
+func hammer(t *testing.T, workers int, do func(worker, n int) error) (count int, rate float64) {
+	t.Helper()
+	var started atomic.Int64
+	began := time.Now()
+	spread(t, workers, workers, func(worker int) error {
+		for time.Since(began) < span {
+			if err := do(worker, int(started.Add(1))); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return int(started.Load()), float64(started.Load()) / time.Since(began).Seconds()
+}
+
+// cpuOf returns the CPU time, in microseconds, that the processes spend while work runs.
+func cpuOf(t *testing.T, processes []*harness.Process, work func()) float64 {
+	total := func() (nanoseconds float64) {
+		for _, p := range processes {
+			threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.PID()))
+			for _, thread := range threads {
+				var spent float64
+				text, _ := os.ReadFile(thread)
+				_, _ = fmt.Sscan(string(text), &spent)
+				nanoseconds += spent
+			}
+		}
+		return nanoseconds
+	}
+	before := total()
+	work()
+	after := total()
+	if after == 0 {
+		t.Fatal("this kernel has no /proc/PID/task/*/schedstat")
+	}
+	return (after - before) / 1000
+}
+
+func processesOf(agents []*harness.Agent) (processes []*harness.Process) {
+	for _, a := range agents {
+		processes = append(processes, a.Process)
+	}
+	return processes
+}
+
+// cpuEach hammers a cluster, and returns its agents' CPU time for one call of do, in microseconds.
+func cpuEach(t *testing.T, cluster *harness.Cluster, workers int, do func(worker, n int) error) float64 {
+	t.Helper()
+	defer profile(t, cluster)()
+	var count int
+	spent := cpuOf(t, processesOf(cluster.Agents()), func() { count, _ = hammer(t, workers, do) })
+	return spent / float64(count)
+}
+
+// profile records Legate's agents for span, if that was asked for.
+func profile(t *testing.T, cluster *harness.Cluster) (wait func()) {
+	var group errgroup.Group
+	for _, a := range cluster.Agents() {
+		if *profiles == "" || a.Binary != "" {
+			break
+		}
+		group.Go(func() error {
+			name := filepath.Join(*profiles, strings.ReplaceAll(t.Name(), "/", "-")+"-"+a.Name+".prof")
+			_, err := request(t.Context(), a, "GET", fmt.Sprintf("/debug/pprof/profile?seconds=%.0f", span.Seconds()), a.Token, "",
+				func(recorded []byte) error { return os.WriteFile(name, recorded, 0o600) })
+			return err
+		})
+	}
+	return func() { harness.Check(t, group.Wait()) }
+}
+
+// settle waits until the processes have nearly stopped working.
+func settle(t *testing.T, processes []*harness.Process) {
+	t.Helper()
+	const look = 200 * time.Millisecond
+	harness.Within(t, 5*time.Minute, "the agents to fall idle", func() error {
+		if spent := cpuOf(t, processes, func() { time.Sleep(look) }); spent > float64(look.Microseconds())/20 {
+			return fmt.Errorf("they used %.0f µs of CPU in %s", spent, look)
+		}
+		return nil
+	})
+}
+
+// memoryOf returns the processes' resident memory, in MB.
+func memoryOf(t *testing.T, processes []*harness.Process) (megabytes float64) {
+	for _, p := range processes {
+		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", p.PID()))
+		harness.Check(t, err)
+		var size, resident float64
+		_, err = fmt.Sscan(string(text), &size, &resident)
+		harness.Check(t, err)
+		megabytes += resident * float64(os.Getpagesize()) / 1e6
+	}
+	return megabytes
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }

@@ -1,0 +1,96 @@
+//go:build bench
+
+package bench
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/legate-mesh/legate/e2e/harness"
+)
+
+const watchers = 1000
+
+// park has watchers blocking reads wait on via. wait returns once each has its answer, which must pass check.
+func park(t *testing.T, cluster *harness.Cluster, via *harness.Agent, service func(int) int, tokens []string, check func([]byte) error) (wait func()) {
+	path := func(i int) string { return fmt.Sprint("/v1/health/service/svc-", service(i)) }
+	// Each token's index is its own, since it covers the token's rules.
+	var indexes sync.Map
+	kinds := max(len(tokens), services)
+	spread(t, 8, kinds, func(i int) error {
+		index, err := call(via, "GET", path(i), tokens[i%len(tokens)], "")
+		indexes.Store(i, index)
+		return err
+	})
+	ctx, cancel := context.WithCancel(t.Context())
+	var parked sync.WaitGroup
+	t.Cleanup(func() {
+		cancel()
+		parked.Wait()
+	})
+	failures := make([]error, watchers)
+	for i := range watchers {
+		index, _ := indexes.Load(i % kinds)
+		parked.Go(func() {
+			_, failures[i] = request(ctx, via, "GET", fmt.Sprint(path(i), "?wait=10m&index=", index), tokens[i%len(tokens)], "", check)
+		})
+	}
+	time.Sleep(time.Second) // for them to be sent at all
+	settle(t, processesOf(cluster.Agents()))
+	return func() {
+		parked.Wait()
+		harness.Check(t, cmp.Or(failures...))
+	}
+}
+
+// oneChange returns the CPU time that one change to svc-0 costs with its watchers on via, and how long the last waits.
+func oneChange(t *testing.T, cluster *harness.Cluster, via *harness.Agent, tokens []string) (cpu, last float64) {
+	wait := park(t, cluster, via, func(int) int { return 0 }, tokens, holds(`"Output":"changed"`, 1))
+	defer profile(t, cluster)()
+	cpu = cpuOf(t, processesOf(cluster.Agents()), func() {
+		began := time.Now()
+		cluster.Servers[0].Put("/v1/catalog/register", `{"Node":"node-0","SkipNodeUpdate":true,
+			"Check":{"CheckID":"c-0","Name":"up","ServiceID":"i-0","Status":"warning","Output":"changed"}}`).Want(200)
+		wait()
+		last = milliseconds(time.Since(began))
+	})
+	return cpu / 1000, last
+}
+
+func fanOut(t *testing.T, p product) []float64 {
+	cluster := p.start(t, 1, 0, true)
+	server := cluster.Servers[0]
+	seed(t, server, nodes, services, perService)
+	cpu, last := oneChange(t, cluster, server, []string{newToken(t, server, "reader", discoveryRules)})
+	return []float64{cpu, last}
+}
+
+func fanOutThroughClient(t *testing.T, p product) []float64 {
+	cluster := p.start(t, 1, 1, true)
+	seed(t, cluster.Servers[0], nodes, services, perService)
+	tokens := make([]string, 250)
+	for i := range tokens {
+		tokens[i] = newToken(t, cluster.Servers[0], fmt.Sprint("own-", i), fmt.Sprintf(`%s service "own-%d" { policy = "write" }`, discoveryRules, i))
+	}
+	cpu, _ := oneChange(t, cluster, cluster.Clients[0], tokens)
+	return []float64{cpu}
+}
+
+func catalogWrite(t *testing.T, p product) []float64 {
+	cluster := p.start(t, 1, 0, false)
+	server := cluster.Servers[0]
+	seed(t, server, nodes, services, perService)
+	park(t, cluster, server, func(i int) int { return i % services }, []string{""}, func([]byte) error {
+		t.Error("a watcher of another service woke")
+		return nil
+	})
+	return []float64{cpuEach(t, cluster, 16, func(worker, n int) error {
+		body := fmt.Sprintf(`{"Node":"writer-%d","Address":"127.2.0.1","Service":{"Service":"written","Port":%d}}`, worker, n%65535+1)
+		_, err := request(t.Context(), server, "PUT", "/v1/catalog/register", "", body, holds("true", 1))
+		return err
+	})}
+}
