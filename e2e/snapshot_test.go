@@ -188,3 +188,13 @@ func TestSnapshotsAreSavedOnASchedule(t *testing.T) {
 	files, _ := filepath.Glob(filepath.Join(server.DataDir, "backups", "*.snap"))
 	operatorWantText(t, harness.CLI(t, "snapshot", "inspect", "-kvdetails", files[0]).OK(), "scheduled")
 }
+
+func TestARestorePastItsLimitIsRefusedAndChangesNothing(t *testing.T) {
+	t.Parallel()
+	a := harness.Dev(t, harness.Config{HCL: `limits { restore_max_size = 100000 }`})
+	a.Put("/v1/kv/k", strings.Repeat("a", 200_000)).Want(http.StatusOK)
+	file := snapshotSave(t, a)
+	a.Put("/v1/kv/k", "later").Want(http.StatusOK)
+	a.CLI("snapshot", "restore", file).Fails(1, "413 (the snapshot is too large: it unpacks past the limit of 100000 bytes; raise limits.restore_max_size")
+	a.Get("/v1/kv/k?raw").Want(http.StatusOK, "later")
+}

@@ -38,7 +38,7 @@ func (w *wiring) wireConsensus(context.Context) (err error) {
 	}
 	w.raft, err = consensus.Open(consensus.Config{
 		ID: w.nodeID, Dir: w.dir, Store: w.store, Network: w.raftNetwork, Logger: telemetry.Named(w.Logger, "raft"),
-		Bootstrap: cfg.Bootstrap, Multiplier: cfg.Performance.RaftMultiplier,
+		Bootstrap: cfg.Bootstrap, Multiplier: cfg.Performance.RaftMultiplier, RestoreLimit: cfg.Limits.RestoreMaxSize,
 		Compaction: consensus.Compaction{
 			Interval: cfg.RaftSnapshotInterval, Threshold: cfg.RaftSnapshotThreshold, TrailingLogs: cfg.RaftTrailingLogs,
 		},

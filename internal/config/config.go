@@ -222,6 +222,7 @@ type Limits struct {
 	RPCHandshakeTimeout   time.Duration `key:"rpc_handshake_timeout"`
 	KVMaxValueSize        int           `key:"kv_max_value_size"`
 	TxnMaxReqLen          int           `key:"txn_max_req_len"`
+	RestoreMaxSize        int64         `key:"restore_max_size"`
 }
 
 // DNS tunes the DNS server.

@@ -41,6 +41,7 @@ func defaults() *Config {
 			RPCHandshakeTimeout:   model.HandshakeTimeout,
 			KVMaxValueSize:        model.MaxKVValueSize,
 			TxnMaxReqLen:          model.MaxRequestBody,
+			RestoreMaxSize:        model.MaxRestoreSize,
 		},
 		DefaultQueryTime: model.DefaultBlockTime,
 		MaxQueryTime:     model.MaxBlockTime,

@@ -165,6 +165,7 @@ func (l *loader) validateHTTP() {
 	}
 	l.positive("limits.kv_max_value_size", int64(l.Limits.KVMaxValueSize))
 	l.positive("limits.txn_max_req_len", int64(l.Limits.TxnMaxReqLen))
+	l.positive("limits.restore_max_size", l.Limits.RestoreMaxSize)
 	l.positive("default_query_time", int64(l.DefaultQueryTime))
 	l.positive("max_query_time", int64(l.MaxQueryTime))
 }

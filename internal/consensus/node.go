@@ -4,6 +4,7 @@
 package consensus
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/legate-mesh/legate/internal/datadir"
+	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/state"
 	"github.com/legate-mesh/legate/internal/watch"
 )
@@ -36,6 +38,8 @@ type Config struct {
 	// Multiplier stretches the timeouts, for a slow network. Zero means 1.
 	Multiplier int
 	Compaction Compaction
+	// RestoreLimit bounds the bytes of a snapshot to restore, unpacked. Zero means model.MaxRestoreSize.
+	RestoreLimit int64
 }
 
 // Node is one server's part in the consensus. It is safe for concurrent use.
@@ -47,6 +51,8 @@ type Node struct {
 	machine   *machine
 	storage   *storage
 	transport *transport
+
+	restoreLimit int64
 
 	leader watch.Value[string] // names this server only after its barrier
 	term   watch.Value[*term]  // nil unless leader names this server
@@ -72,7 +78,7 @@ func Open(c Config) (*Node, error) {
 
 func open(c Config, timeout time.Duration) (*Node, error) {
 	n := &Node{
-		id: raft.ServerID(c.ID), log: c.Logger, timeout: timeout,
+		id: raft.ServerID(c.ID), log: c.Logger, timeout: timeout, restoreLimit: cmp.Or(c.RestoreLimit, model.MaxRestoreSize),
 		machine: &machine{store: c.Store}, slots: semaphore.NewWeighted(maxInFlight),
 	}
 	if n.log == nil {

@@ -1,8 +1,8 @@
 package consensus
 
 import (
-	"bytes"
 	"context"
+	"errors"
 	"io"
 	"slices"
 
@@ -12,10 +12,7 @@ import (
 	"github.com/legate-mesh/legate/internal/snapshot"
 )
 
-const (
-	maxArchiveBytes = 2 << 30
-	restorePartSize = 512 << 10
-)
+const restorePartSize = 512 << 10
 
 // Snapshot returns this server's state as it is now. It costs nothing until it
 // is written.
@@ -42,16 +39,15 @@ func (n *Node) Restore(ctx context.Context, r io.Reader) error {
 	if t == nil {
 		return errNotLeader
 	}
-	var archive bytes.Buffer
-	_, err := snapshot.Read(io.TeeReader(io.LimitReader(r, maxArchiveBytes+1), &archive))
-	if archive.Len() > maxArchiveBytes {
-		return model.TooLarge("the snapshot is larger than the limit of %d bytes", int64(maxArchiveBytes))
+	archive, err := snapshot.Receive(r, n.restoreLimit)
+	if errors.Is(err, snapshot.ErrTooLarge) {
+		return model.TooLarge("%w: it unpacks past the limit of %d bytes; raise limits.restore_max_size if the servers have the memory", err, n.restoreLimit)
 	}
 	if err != nil {
 		return err
 	}
 	// With every slot, no other write can come between the parts.
-	return n.await(ctx, t, maxInFlight, func() error { return n.sendArchive(ctx, t, archive.Bytes()) })
+	return n.await(ctx, t, maxInFlight, func() error { return n.sendArchive(ctx, t, archive) })
 }
 
 func (n *Node) sendArchive(ctx context.Context, t *term, archive []byte) error {

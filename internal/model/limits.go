@@ -9,6 +9,7 @@ const (
 	MaxRequestBody    = 1 << 20 // the default of limits.txn_max_req_len too
 	MaxNesting        = 64      // of JSON and HCL
 	MaxFileSize       = 16 << 20
+	MaxRestoreSize    = 2 << 30 // of a snapshot, unpacked; the default of limits.restore_max_size
 	MaxCheckOutput    = 4 << 10 // the default of check_output_max_size
 	MaxFilterLength   = 8 << 10
 	MaxEventSize      = 64 << 10 // of a user event's name and payload together

@@ -76,19 +76,50 @@ func write(w io.Writer, meta Meta, writeState func(io.Writer) error) error {
 // Read decodes a whole archive. Every error is of model.KindInvalid.
 func Read(r io.Reader) (Snapshot, error) {
 	var view *state.View
-	meta, err := read(r, func(packed io.Reader) error {
+	meta, err := read(r, unpacked(func(encoded io.Reader) (err error) {
+		view, err = state.ReadView(encoded)
+		return err
+	}))
+	if err != nil {
+		return Snapshot{}, err
+	}
+	return Snapshot{meta, view}, nil
+}
+
+// ErrTooLarge is Receive's error for an archive past its limit.
+var ErrTooLarge = errors.New("the snapshot is too large")
+
+// Receive returns the archive that r yields, once it is known to decode. Both
+// it and its unpacked state must be under limit bytes. The state is
+// measured before any of it is kept, since a small file can unpack to any size.
+func Receive(r io.Reader, limit int64) ([]byte, error) {
+	var archive bytes.Buffer
+	var size int64
+	_, err := read(io.TeeReader(io.LimitReader(r, limit), &archive), unpacked(func(encoded io.Reader) (err error) {
+		size, err = io.Copy(io.Discard, io.LimitReader(encoded, limit))
+		if size == limit {
+			return ErrTooLarge
+		}
+		return err
+	}))
+	if err != nil && max(size, int64(archive.Len())) == limit {
+		return nil, ErrTooLarge
+	}
+	if err == nil {
+		_, err = Read(bytes.NewReader(archive.Bytes()))
+	}
+	return archive.Bytes(), err
+}
+
+func unpacked(readState func(encoded io.Reader) error) func(packed io.Reader) error {
+	return func(packed io.Reader) error {
 		unpacker, err := zstd.NewReader(packed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(window))
 		if err != nil {
 			return err
 		}
 		defer unpacker.Close()
-		view, err = state.ReadView(unpacker)
-		return err
-	})
-	if err != nil {
-		return Snapshot{}, err
+		return readState(unpacker)
 	}
-	return Snapshot{meta, view}, nil
 }
 
 // Copy streams an archive from r to w, and fails unless it is whole. It does

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -104,6 +105,29 @@ func TestARefusalSaysWhatIsWrong(t *testing.T) {
 		"two in one file":  {slices.Concat(archive, archive), "follows its end"},
 	} {
 		wantRefused(t, name, test.archive, test.words)
+	}
+}
+
+func TestASmallFileThatUnpacksPastTheLimitIsRefusedInLittleMemory(t *testing.T) {
+	const limit = 64 << 20
+	var bomb bytes.Buffer
+	if err := write(&bomb, Meta{}, func(w io.Writer) error { _, err := w.Write(make([]byte, 2*limit)); return err }); err != nil {
+		t.Fatal(err)
+	}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := Receive(&bomb, limit)
+	runtime.ReadMemStats(&after)
+	if used := after.TotalAlloc - before.TotalAlloc; !errors.Is(err, ErrTooLarge) || used > limit/4 {
+		t.Errorf("got %v after allocating %d bytes", err, used)
+	}
+
+	archive := archiveOf(stateWith(3 * blockSize))
+	if got, err := Receive(bytes.NewReader(archive), limit); err != nil || !bytes.Equal(got, archive) {
+		t.Errorf("within the limit: %v", err)
+	}
+	if _, err := Receive(bytes.NewReader(archive), int64(len(archive)/2)); !errors.Is(err, ErrTooLarge) {
+		t.Errorf("past the limit: %v", err)
 	}
 }
 
