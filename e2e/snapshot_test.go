@@ -198,3 +198,19 @@ func TestARestorePastItsLimitIsRefusedAndChangesNothing(t *testing.T) {
 	a.CLI("snapshot", "restore", file).Fails(1, "413 (the snapshot is too large: it unpacks past the limit of 100000 bytes; raise limits.restore_max_size")
 	a.Get("/v1/kv/k?raw").Want(http.StatusOK, "later")
 }
+
+func TestASnapshotIsNamedForItsAgentAndDecodes(t *testing.T) {
+	t.Parallel()
+	a := harness.Dev(t, harness.Config{Token: "root", HCL: snapshotACLs})
+	snapshotFill(t, a, "one")
+	directory := t.TempDir()
+	a.CLI("snapshot", "save", "-append-filename=zone", filepath.Join(directory, "b.snap")).Fails(1, `not "zone"`)
+	a.CLI("snapshot", "save", "-append-filename", "dc,node,status", filepath.Join(directory, "b.snap")).OK()
+	decoded := a.CLI("snapshot", "decode", filepath.Join(directory, "b-dc1-"+a.Name+"-leader.snap")).OK()
+	for _, want := range []string{
+		`{"Type":"SnapshotHeader","Data":{"ID":`, `{"Type":"KVS","Key":"one/plain","Data":{`, `"Flags":18446744073709551615`,
+		`"Data":{"Kind":"service-resolver"`, `{"Type":"ACLToken"`, `{"Type":"services"`,
+	} {
+		operatorWantText(t, decoded, want)
+	}
+}

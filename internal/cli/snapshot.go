@@ -1,21 +1,16 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"io"
-	"maps"
-	"math"
+	"net/url"
 	"os"
-	"slices"
-	"strconv"
+	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/hashicorp/consul/api"
 
 	"github.com/legate-mesh/legate/internal/datadir"
-	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/snapshot"
 )
 
@@ -47,15 +42,27 @@ func snapshotCommands() []Command {
 		Help:     "It needs no agent.",
 		Example:  "legate snapshot inspect backup.snap\nlegate snapshot inspect -kvdetails -kvfilter=vault/ backup.snap",
 		Setup:    setupSnapshotInspect,
+	}, {
+		Name:     "snapshot decode",
+		Synopsis: "Print all that a snapshot file holds, as lines of JSON",
+		Args:     "FILE",
+		Help:     "It needs no agent. Each line has a Type and its Data. The output holds every token and the CA's keys.",
+		Example:  `legate snapshot decode backup.snap | jq -r 'select(.Type == "KVS") | .Data.Key'`,
+		Setup:    func(*Flags) Action { return decodeSnapshot },
 	}}
 }
 
 func setupSnapshotSave(f *Flags) Action {
 	agent := f.Cluster()
+	facts := f.String("append-filename", "", "Add `facts` about the agent to the file's name, before its extension: any of version, dc, node and status, separated by commas.")
 	return agent.Run(func(ctx context.Context, c *Console, client *api.Client, args []string) error {
+		path, err := withAgentFacts(client, args[0], *facts)
+		if err != nil {
+			return err
+		}
 		// Replacing a device or a pipe, such as /dev/stdout, would remove it.
-		if info, err := os.Stat(args[0]); err == nil && !info.Mode().IsRegular() {
-			return Failf(1, "Error saving snapshot: %q is not a regular file", args[0])
+		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+			return Failf(1, "Error saving snapshot: %q is not a regular file", path)
 		}
 		archive, _, err := client.Snapshot().Save(agent.Query().WithContext(ctx))
 		if err != nil {
@@ -63,16 +70,44 @@ func setupSnapshotSave(f *Flags) Action {
 		}
 		defer func() { _ = archive.Close() }()
 		var meta snapshot.Meta
-		err = datadir.ReplaceFile(args[0], func(w io.Writer) (err error) {
+		err = datadir.ReplaceFile(path, func(w io.Writer) (err error) {
 			meta, err = snapshot.Copy(w, archive)
 			return err
 		})
 		if err != nil {
-			return Failf(1, "Error writing snapshot file %q: %v", args[0], err)
+			return Failf(1, "Error writing snapshot file %q: %v", path, err)
 		}
 		c.Printf("Saved and verified snapshot to index %d\n", meta.Index)
 		return nil
 	})
+}
+
+// withAgentFacts turns backup.snap into backup-1.22.0-dc1.snap, for the facts "version,dc".
+func withAgentFacts(client *api.Client, path, facts string) (string, error) {
+	if facts == "" {
+		return path, nil
+	}
+	var self struct {
+		Config struct{ Version, Datacenter, NodeName string }
+		Stats  struct{ Consul struct{ Leader string } }
+	}
+	if _, err := client.Raw().Query("/v1/agent/self", &self, nil); err != nil {
+		return "", Failf(1, "Error querying the agent for -append-filename: %v", err)
+	}
+	known := map[string]string{"version": self.Config.Version, "dc": self.Config.Datacenter, "node": self.Config.NodeName, "status": "follower"}
+	if self.Stats.Consul.Leader == "true" {
+		known["status"] = "leader"
+	}
+	extension := filepath.Ext(path)
+	parts := []string{strings.TrimSuffix(path, extension)}
+	for name := range strings.SplitSeq(facts, ",") {
+		fact, ok := known[strings.TrimSpace(name)]
+		if !ok {
+			return "", Usagef("-append-filename takes version, dc, node and status, not %q", name)
+		}
+		parts = append(parts, url.PathEscape(fact)) // a node's name may hold a slash
+	}
+	return strings.Join(parts, "-") + extension, nil
 }
 
 func restoreSnapshot(ctx context.Context, c *Console, client *api.Client, args []string) error {
@@ -86,86 +121,4 @@ func restoreSnapshot(ctx context.Context, c *Console, client *api.Client, args [
 	}
 	c.Println("Restored snapshot")
 	return nil
-}
-
-// snapshotReport has the shape of Consul's JSON output.
-type snapshotReport struct {
-	Meta struct {
-		ID                string
-		Size, Index, Term uint64
-		Version           int
-		Created           time.Time
-	}
-	Stats   []snapshotStat
-	StatsKV []snapshotStat `json:",omitempty"`
-}
-
-type snapshotStat struct {
-	Name  string
-	Count int
-	Sum   int `json:",omitempty"` // of the keys' and values' bytes
-}
-
-func setupSnapshotInspect(f *Flags) Action {
-	format := f.Format()
-	details := f.Bool("kvdetails", false, "Also show how many keys and bytes are under each KV prefix.")
-	depth := f.Uint("kvdepth", 2, "With -kvdetails, the `number` of path segments in a prefix.")
-	filter := f.String("kvfilter", "", "With -kvdetails, count only the keys that start with this `prefix`.")
-	return func(_ context.Context, c *Console, args []string) error {
-		file, err := os.Open(args[0])
-		if err != nil {
-			return Failf(1, "Error opening snapshot file: %v", err)
-		}
-		defer func() { _ = file.Close() }()
-		counted := &io.LimitedReader{R: file, N: math.MaxInt64} // a pipe has no size to ask for
-		saved, err := snapshot.Read(counted)
-		if err != nil {
-			return Failf(1, "Error verifying snapshot: %v", err)
-		}
-		var report snapshotReport
-		meta := &report.Meta
-		meta.ID, meta.Index, meta.Term, meta.Created = saved.ID(), saved.Index, saved.Term, saved.Created
-		meta.Size, meta.Version = uint64(math.MaxInt64-counted.N), snapshot.FormatVersion
-		for _, table := range saved.View.Sizes() {
-			report.Stats = append(report.Stats, snapshotStat{Name: table.Name, Count: table.Rows})
-		}
-		if *details || f.IsSet("kvdepth") || f.IsSet("kvfilter") {
-			report.StatsKV = sumByPrefix(saved.View.Keys(*filter), *depth)
-		}
-		if format.IsJSON() {
-			return c.JSON(report)
-		}
-		return report.print(c)
-	}
-}
-
-// sumByPrefix groups entries by the first segments of their keys, largest first.
-func sumByPrefix(entries []*model.KVEntry, depth uint) []snapshotStat {
-	stats := map[string]snapshotStat{}
-	for _, entry := range entries {
-		segments := strings.Split(entry.Key, "/")
-		prefix := strings.Join(segments[:min(max(depth, 1), uint(len(segments)))], "/")
-		stats[prefix] = snapshotStat{prefix, stats[prefix].Count + 1, stats[prefix].Sum + len(entry.Key) + len(entry.Value)}
-	}
-	return slices.SortedFunc(maps.Values(stats), func(a, b snapshotStat) int {
-		return cmp.Or(cmp.Compare(b.Sum, a.Sum), strings.Compare(a.Name, b.Name))
-	})
-}
-
-func (r snapshotReport) print(c *Console) error {
-	m := r.Meta
-	c.Printf("ID           %s\nSize         %d\nIndex        %d\nTerm         %d\nVersion      %d\nCreated      %s\n\n",
-		m.ID, m.Size, m.Index, m.Term, m.Version, m.Created.Format(time.RFC3339))
-	var tables, prefixes [][]string
-	for _, stat := range r.Stats {
-		tables = append(tables, []string{stat.Name, strconv.Itoa(stat.Count)})
-	}
-	if err := c.Table([]string{"Type", "Count"}, tables); err != nil || len(r.StatsKV) == 0 {
-		return err
-	}
-	for _, stat := range r.StatsKV {
-		prefixes = append(prefixes, []string{stat.Name, strconv.Itoa(stat.Count), strconv.Itoa(stat.Sum)})
-	}
-	c.Println("")
-	return c.Table([]string{"Key Name", "Count", "Size"}, prefixes)
 }

@@ -157,6 +157,9 @@ func Stamped(e api.ConfigEntry, indexes model.Indexes) api.ConfigEntry {
 // space and the API's JSON, which is already a format that must never break.
 type Stored struct{ api.ConfigEntry }
 
+// MarshalJSON shows the entry itself.
+func (s Stored) MarshalJSON() ([]byte, error) { return json.Marshal(s.ConfigEntry) }
+
 // MarshalBinary implements encoding.BinaryMarshaler.
 func (s Stored) MarshalBinary() ([]byte, error) {
 	body, err := json.Marshal(s.ConfigEntry)

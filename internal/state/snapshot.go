@@ -2,6 +2,7 @@ package state
 
 import (
 	"bufio"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -45,6 +46,7 @@ type section struct {
 	rows  func(*View) int
 	write func(*View, *cbor.Encoder) error
 	read  func(*txn, *cbor.Decoder) error // one row
+	show  func(*View, func(Row) error) error
 }
 
 // newSection describes the table that field selects. Its name is part of the
@@ -58,6 +60,18 @@ func newSection[R any](name string, field func(*View) *table[R], reindex func(tx
 		write: func(v *View, enc *cbor.Encoder) error {
 			for key, row := range field(v).scan("") {
 				if err := enc.Encode(storedRow[R]{Key: key, Row: row}); err != nil {
+					return err
+				}
+			}
+			return nil
+		},
+		show: func(v *View, visit func(Row) error) error {
+			for key, row := range field(v).scan("") {
+				data, err := json.Marshal(row)
+				if err == nil {
+					err = visit(Row{Table: name, Key: key, JSON: data})
+				}
+				if err != nil {
 					return err
 				}
 			}
@@ -96,6 +110,22 @@ func (v *View) Sizes() []TableSize {
 		}
 	}
 	return sizes
+}
+
+// Row is one stored row, for a person to read.
+type Row struct {
+	Table, Key string
+	JSON       json.RawMessage
+}
+
+// EachRow visits every stored row, table by table, until visit fails.
+func (v *View) EachRow(visit func(Row) error) error {
+	for _, s := range schema.sections {
+		if err := s.show(v, visit); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Write encodes the view for ReadView.
