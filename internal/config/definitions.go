@@ -1,8 +1,10 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/legate-mesh/legate/internal/document"
 	"github.com/legate-mesh/legate/internal/entry"
@@ -86,7 +88,7 @@ func (l *loader) validateDefinitions() {
 	services := map[string]place{}
 	for i := range l.Services {
 		service, at := &l.Services[i], l.servicePlaces[i]
-		if err := service.Validate(); err != nil {
+		if err := cmp.Or(service.Validate(), requireUnits(service.AllChecks()...)); err != nil {
 			l.failAt(at, "%w", err)
 		} else if service.RunsProgram() && !l.EnableLocalScriptChecks {
 			l.failAt(at, scriptsOff)
@@ -101,7 +103,7 @@ func (l *loader) validateDefinitions() {
 	checks := map[string]place{}
 	for i := range l.Checks {
 		check, at := &l.Checks[i], l.checkPlaces[i]
-		if err := check.Validate(); err != nil {
+		if err := cmp.Or(check.Validate(), requireUnits(*check)); err != nil {
 			l.failAt(at, "%w", err)
 		} else if check.RunsProgram() && !l.EnableLocalScriptChecks {
 			l.failAt(at, scriptsOff)
@@ -116,6 +118,24 @@ func (l *loader) validateDefinitions() {
 			l.failAt(l.watchPlaces[i], "%w", err)
 		}
 	}
+}
+
+// requireUnits catches ttl = 30. The API reads a bare number as nanoseconds, which no file means.
+func requireUnits(checks ...model.CheckDefinition) error {
+	for _, check := range checks {
+		for _, setting := range []struct {
+			key   string
+			value model.Duration
+		}{
+			{"ttl", check.TTL}, {"interval", check.Interval}, {"timeout", check.Timeout},
+			{"deregister_critical_service_after", check.DeregisterCriticalServiceAfter},
+		} {
+			if setting.value > 0 && time.Duration(setting.value) < time.Millisecond {
+				return fmt.Errorf(`check %q: %s is %s: write it with a unit, such as "10s"`, check.CheckID(), setting.key, setting.value)
+			}
+		}
+	}
+	return nil
 }
 
 func (l *loader) warnIfReplaced(seen map[string]place, id string, at place) {

@@ -80,6 +80,7 @@ var keyFlags = []keyFlag{
 	{"disable-host-node-id", "disable_host_node_id", switchFlag, noEffect},
 	{"disable-keyring-file", "disable_keyring_file", switchFlag, noEffect},
 	{"join-wan", "start_join_wan", valueFlag, noEffect},
+	{"primary-gateway", "primary_gateways", valueFlag, noEffect},
 	{"protocol", "protocol", valueFlag, noEffect},
 	{"raft-protocol", "raft_protocol", valueFlag, noEffect},
 	{"retry-interval-wan", "retry_interval_wan", valueFlag, noEffect},

@@ -49,7 +49,9 @@ func (l *loader) positive(key string, value int64) {
 }
 
 // mayBeNegative lists the keys for which a negative number has a meaning, or a check of its own.
-var mayBeNegative = []string{"ports", "log_rotate_max_files", "limits.http_max_conns_per_client", "connect.ca_config"}
+var mayBeNegative = []string{
+	"http_config.max_header_bytes", "http_config.read_timeout", "http_config.write_timeout",
+	"ports", "log_rotate_max_files", "limits.http_max_conns_per_client", "connect.ca_config"}
 
 // validateSigns refuses a negative count or duration anywhere in a block.
 func (l *loader) validateSigns(prefix string, block reflect.Value) {
@@ -96,7 +98,7 @@ func (l *loader) validateRole() {
 		l.fail("bootstrap", "'bootstrap = true' requires 'server = true'")
 	case l.BootstrapExpect > 0 && !l.Server:
 		l.fail("bootstrap_expect", "'bootstrap_expect > 0' requires 'server = true'")
-	case l.BootstrapExpect > 0 && l.Bootstrap:
+	case l.BootstrapExpect > 1 && l.Bootstrap:
 		l.fail("bootstrap_expect", "'bootstrap_expect > 0' and 'bootstrap = true' are mutually exclusive")
 	case l.BootstrapExpect > 1 && l.Dev:
 		l.fail("bootstrap_expect", "not allowed in dev mode, which runs one server: use -server and -data-dir")

@@ -158,7 +158,9 @@ func (d *CheckDefinition) validateType() error {
 	}
 	switch found[0].checkType {
 	case CheckTTL, CheckAlias:
-		// Nomad and other clients send an Interval with every check; it means nothing here.
+		if d.Interval != 0 && d.TTL != 0 {
+			return Invalid("Interval and TTL cannot both be specified: nothing probes a TTL check, so remove Interval")
+		}
 		return nil
 	case CheckDocker:
 		if len(d.Args) == 0 {
