@@ -152,6 +152,10 @@ func TestBootstrapEntriesAreStoredOnceInAnyOrder(t *testing.T) {
 	agent.Start().WaitLeader()
 	agent.Get("/v1/discovery-chain/web").Want(http.StatusOK, `"Protocol":"grpc"`)
 	agent.Get("/v1/connect/intentions/check?source=web&destination=db").Want(http.StatusOK, `"Allowed":false`)
+
+	agent.WriteHCL(`config_entries { bootstrap { kind = "service-defaults" name = "added" } }`)
+	agent.CLI("reload").OK()
+	harness.Eventually(t, "the reload's entry", func() error { return agent.Get("/v1/config/service-defaults/added").Is(http.StatusOK) })
 }
 
 func TestAClientFollowsEntriesAndDecidesWithoutItsServer(t *testing.T) {

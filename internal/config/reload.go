@@ -9,6 +9,7 @@ import (
 func (c *Config) Reloaded(next *Config) *Config {
 	merged := *c
 	merged.Services, merged.Checks, merged.Watches = next.Services, next.Checks, next.Watches
+	merged.BootstrapEntries = next.BootstrapEntries
 	merged.LogLevel = next.LogLevel
 	merged.NodeMeta = next.NodeMeta
 	merged.DNS, merged.Recursors = next.DNS, next.Recursors

@@ -8,29 +8,49 @@ import (
 	"github.com/legate-mesh/legate/internal/entry"
 	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/state"
+	"github.com/legate-mesh/legate/internal/watch"
 )
 
 // EntryBootstrap returns the duty that stores those of the prepared entries
-// that are missing. One that the state refuses is logged and left out, since a
-// leader that waited for it would serve nobody.
-func (c Cluster) EntryBootstrap(entries []api.ConfigEntry) Duty {
-	return Duty{Name: "store config_entries.bootstrap", Establish: func(ctx context.Context) error {
-		// An entry may need one that is listed after it, so go round while that helps.
-		for pending := entries; len(pending) > 0; {
-			refused, reasons, err := c.storeMissing(ctx, pending)
-			if err != nil {
-				return err
+// that are missing, at the start of a term and whenever configured is set.
+func (c Cluster) EntryBootstrap(configured *watch.Value[[]api.ConfigEntry]) Duty {
+	const name = "store config_entries.bootstrap"
+	var reloaded <-chan struct{}
+	store := func(ctx context.Context) error {
+		var entries []api.ConfigEntry
+		entries, reloaded = configured.Get()
+		return c.storeInAnyOrder(ctx, entries)
+	}
+	return Duty{Name: name, Establish: store, Run: func(ctx context.Context) {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-reloaded:
+				Persist(ctx, c.Logger, name, store)
 			}
-			if len(refused) == len(pending) {
-				for _, reason := range reasons {
-					c.Logger.Error("an entry of config_entries.bootstrap cannot be stored", "error", reason)
-				}
-				break
-			}
-			pending = refused
 		}
-		return nil
 	}}
+}
+
+// storeInAnyOrder logs and leaves out an entry that the state refuses, since a
+// leader that waited for it would serve nobody.
+func (c Cluster) storeInAnyOrder(ctx context.Context, pending []api.ConfigEntry) error {
+	// An entry may need one that is listed after it, so go round while that helps.
+	for len(pending) > 0 {
+		refused, reasons, err := c.storeMissing(ctx, pending)
+		if err != nil {
+			return err
+		}
+		if len(refused) == len(pending) {
+			for _, reason := range reasons {
+				c.Logger.Error("an entry of config_entries.bootstrap cannot be stored", "error", reason)
+			}
+			break
+		}
+		pending = refused
+	}
+	return nil
 }
 
 func (c Cluster) storeMissing(ctx context.Context, entries []api.ConfigEntry) (refused []api.ConfigEntry, reasons []error, err error) {
