@@ -110,6 +110,15 @@ func (f *Flags) Agent() *AgentFlags {
 	f.sharedString(&a.CertFile, "client-cert", "The certificate `file` to show an agent that verifies its clients. Default: $LEGATE_CLIENT_CERT.")
 	f.sharedString(&a.KeyFile, "client-key", "The key `file` of that certificate. Default: $LEGATE_CLIENT_KEY.")
 	f.sharedString(&a.ServerName, "tls-server-name", "The `name` expected in the agent's certificate. Default: $LEGATE_TLS_SERVER_NAME.")
+	for _, scope := range []string{"namespace", "partition"} {
+		f.Func(scope, "Accepted from Consul's command lines if the `name` is empty or default.", func(name string) error {
+			if name != "" && name != "default" {
+				return errors.New(scope + "s are a Consul Enterprise feature: leave the flag out")
+			}
+			return nil
+		})
+		f.shared[scope] = true
+	}
 	return a
 }
 

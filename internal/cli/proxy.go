@@ -59,7 +59,7 @@ legate connect proxy -service db -service-addr 127.0.0.1:5432 -listen :8443 -reg
 			f.StringVar(&p.logLevel, "log-level", "info", "The `level` of the log: trace, debug, info, warn or error.")
 			f.BoolVar(&p.logJSON, "log-json", false, "Write the log as JSON lines.")
 			f.StringVar(&p.pprofAddr, "pprof-addr", "", "Serve Go's profiles at /debug/pprof/ on this `address`.")
-			return f.Agent().Run(p.run)
+			return f.Cluster().Run(p.run)
 		},
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/hashicorp/consul/api"
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/ops"
@@ -136,6 +137,9 @@ func healthCode(status model.Status) int {
 
 // answerHealth sends text if ?format=text or the Accept header asks for that, and otherwise value.
 func answerHealth[T any](r *Request, status int, text string, value T) error {
+	if httpguts.ValidHeaderFieldValue(text) { // it may quote the path
+		r.Writer.Header().Set("X-Consul-Reason", text)
+	}
 	if r.Query.Get("format") == "text" || !r.Query.Has("format") && strings.HasPrefix(r.HTTP.Header.Get("Accept"), "text/plain") {
 		r.Text(status, text)
 		return nil

@@ -122,6 +122,7 @@ type registrationBody struct {
 	Check           *checkBody
 	Checks          []*checkBody
 	WriteRequest    *document.Node // Consul ignores it too
+	Token           string         // likewise
 }
 
 func (b *registrationBody) registration() (catalog.Registration, error) {
@@ -149,4 +150,5 @@ type deregistrationBody struct {
 	Datacenter   string
 	Address      string         // obsolete
 	WriteRequest *document.Node // Consul ignores it too
+	Token        string         // likewise
 }

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"log/slog"
+	"net/http"
 	"strings"
 	"sync"
 	"time"
@@ -42,9 +43,9 @@ func (o *observer) observe(r *Request, result Result) {
 			o.timer(r.Route).Observe(result.Took)
 		}
 	}
-	// The query is never logged: it may hold a token.
+	// A transaction that rolled back is its caller's affair. The query is never logged: it may hold a token.
 	method, path := r.HTTP.Method, r.HTTP.URL.Path
-	if result.Err != nil && !abandoned && model.KindOf(result.Err) == model.KindInternal && o.failures.Allow(method+r.Route.Path) {
+	if result.Err != nil && result.Status != http.StatusConflict && !abandoned && model.KindOf(result.Err) == model.KindInternal && o.failures.Allow(method+r.Route.Path) {
 		o.log.Error("Request error", "method", method, "url", path, "from", r.Source(), "error", result.Err)
 	}
 	if o.log.Enabled(ctx, slog.LevelDebug) {
