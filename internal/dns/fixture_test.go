@@ -162,21 +162,39 @@ func (z *zone) want(cases map[string]string) {
 	}
 }
 
-// recursor starts a resolver on UDP, and returns its address.
+// recursor starts a resolver on UDP and TCP, and returns its address.
 func recursor(t *testing.T, handle func(request, reply *dns.Msg) (send bool)) string {
 	t.Helper()
-	conn, err := new(net.ListenConfig).ListenPacket(t.Context(), "udp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	started := make(chan struct{})
-	server := &dns.Server{PacketConn: conn, NotifyStartedFunc: func() { close(started) }, Handler: dns.HandlerFunc(func(w dns.ResponseWriter, request *dns.Msg) {
+	handler := dns.HandlerFunc(func(w dns.ResponseWriter, request *dns.Msg) {
 		if reply := new(dns.Msg).SetReply(request); handle(request, reply) {
+			if w.LocalAddr().Network() == "udp" {
+				reply.Truncate(dns.MinMsgSize)
+			}
 			_ = w.WriteMsg(reply)
 		}
-	})}
-	go func() { _ = server.ActivateAndServe() }()
-	<-started
-	t.Cleanup(func() { _ = server.ShutdownContext(context.Background()) })
+	})
+	conn, listener := onePortForBoth(t)
+	for _, server := range []*dns.Server{{PacketConn: conn}, {Listener: listener}} {
+		started := make(chan struct{})
+		server.Handler, server.NotifyStartedFunc = handler, func() { close(started) }
+		go func() { _ = server.ActivateAndServe() }()
+		<-started
+		t.Cleanup(func() { _ = server.ShutdownContext(context.Background()) })
+	}
 	return conn.LocalAddr().String()
+}
+
+func onePortForBoth(t *testing.T) (conn net.PacketConn, listener net.Listener) {
+	var err error
+	for range 20 { // a free UDP port may be taken on TCP
+		if conn, err = new(net.ListenConfig).ListenPacket(t.Context(), "udp", "127.0.0.1:0"); err != nil {
+			break
+		}
+		if listener, err = new(net.ListenConfig).Listen(t.Context(), "tcp", conn.LocalAddr().String()); err == nil {
+			return conn, listener
+		}
+		_ = conn.Close()
+	}
+	t.Fatal(err)
+	return nil, nil
 }

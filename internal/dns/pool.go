@@ -145,6 +145,11 @@ func (b *poolBuilder) add(i model.Instance) {
 		b.nodes = append(b.nodes, i.Node)
 	}
 	at, ok := instancePlace(i)
+	if b.leadsBack(at, i) {
+		unaddressed := *i.Service
+		unaddressed.Address, i.Service = "", &unaddressed
+		at, ok = instancePlace(i)
+	}
 	if !ok {
 		return
 	}
@@ -157,6 +162,16 @@ func (b *poolBuilder) add(i model.Instance) {
 	if i.Service != nil {
 		b.addTarget(i, at, port)
 	}
+}
+
+// leadsBack reports whether a service gives its own DNS name as its address, as
+// one does whose certificate is for that name. Its node's address must stand in.
+func (b *poolBuilder) leadsBack(at place, i model.Instance) bool {
+	if at.alias == "" || i.Service == nil {
+		return false
+	}
+	n := b.settings.parse(at.alias)
+	return n.form == subject && n.kind == discovery.Service && b.name.kind == discovery.Service && strings.EqualFold(n.subject, b.name.subject)
 }
 
 // portOf returns the service's port of that name, or its default one.

@@ -139,7 +139,9 @@ func TestRecursorsAndHostNames(t *testing.T) {
 	z.add(a, model.Service{Service: "mixed", ID: "ip"}, model.Passing)
 	z.add(a, model.Service{Service: "mixed", ID: "host", Address: "outside.test"}, model.Passing)
 	z.add(a, model.Service{Service: "alias", Address: "web.service.consul"}, model.Passing)
-	z.add(a, model.Service{Service: "loop", Address: "loop.service.consul"}, model.Passing)
+	z.add(a, model.Service{Service: "own", Address: "own.service.consul"}, model.Passing)
+	z.add(a, model.Service{Service: "ping", Address: "pong.service.consul"}, model.Passing)
+	z.add(a, model.Service{Service: "pong", Address: "ping.service.consul"}, model.Passing)
 	z.add(node("far", "outside.test"), model.Service{Service: "far", Port: 80}, model.Passing)
 	z.want(map[string]string{
 		"AAAA outside.test":         "fd00::9",
@@ -151,8 +153,28 @@ func TestRecursorsAndHostNames(t *testing.T) {
 		"SRV far.service.consul":    "1 1 80 outside.test. + outside.test. fd00::9",
 		"A mixed.service.consul":    ipA,
 		"A alias.service.consul":    "CNAME web.service.consul., 10.0.0.1",
-		"A loop.service.consul":     "CNAME loop.service.consul.",
+		"A own.service.consul":      ipA,
+		"A ping.service.consul":     "CNAME pong.service.consul., CNAME ping.service.consul.",
 	})
+}
+
+func TestALongOutsideAnswerComesOverTCP(t *testing.T) {
+	const count = 200
+	z := newZone(t, fmt.Sprintf(`recursors = [%q]`, recursor(t, func(request, reply *dns.Msg) bool {
+		for i := range count {
+			reply.Answer = append(reply.Answer, addressRecord(request.Question[0].Name, 1, netip.AddrFrom4([4]byte{10, 9, 0, byte(i)})))
+		}
+		return true
+	})))
+	z.add(node("far", "outside.test"), model.Service{Service: "far"}, model.Passing)
+	if reply := z.exchange("udp", question("outside.test.", dns.TypeA)); !reply.Truncated {
+		t.Errorf("over UDP, %d records came with no TC", len(reply.Answer))
+	}
+	for name, want := range map[string]int{"outside.test.": count, "far.service.consul.": count + 1} {
+		if reply := z.exchange("tcp", question(name, dns.TypeA)); len(reply.Answer) != want || reply.Truncated {
+			t.Errorf("%s over TCP has %d records, want %d", name, len(reply.Answer), want)
+		}
+	}
 }
 
 func TestASilentRecursorHoldsUpNoOtherQuery(t *testing.T) {
