@@ -163,6 +163,13 @@ func TestWatchCommand(t *testing.T) {
 	agent.CLI("watch", "-type=key").Fails(1, "Must specify a single key")
 	agent.CLI("watch", "-type=nodes", "exit 3").Fails(1, "Error executing handler: exit status 3")
 
+	agent.Put("/v1/agent/service/register", `{"Name":"web","Port":1}`).Want(200)
+	byHash := agent.Spawn("watch", "-type=agent_service", "-service-id=web", "cat")
+	byHash.WaitLog(`"Port":1`)
+	agent.Put("/v1/agent/service/register", `{"Name":"web","Port":2}`).Want(200)
+	byHash.WaitLog(`"Port":2`)
+	byHash.Stop()
+
 	watch := agent.Spawn("watch", "-type=key", "-key=k", "cat")
 	watch.WaitLog("null")
 	agent.Restart().WaitLeader().Put("/v1/kv/k", "hi").Want(200)

@@ -89,7 +89,7 @@ type securedAgent struct {
 	ids []string // pairs for a Replacer: "$session" and the like, and the object's ID
 }
 
-func startSecuredAgent(t *testing.T) *securedAgent {
+func startSecuredAgent(t testing.TB) *securedAgent {
 	a := &securedAgent{inProcess: startInProcess(t)}
 	a.ids = []string{"$node", a.Config.NodeName}
 	a.seed("", "PUT /v1/kv/guarded", marker)

@@ -21,10 +21,10 @@ import (
 // inProcess is a -dev agent with ACLs on, whose route table a test can see.
 type inProcess struct {
 	*wiring
-	t *testing.T
+	t testing.TB
 }
 
-func startInProcess(t *testing.T) inProcess {
+func startInProcess(t testing.TB) inProcess {
 	t.Helper()
 	cfg, err := config.Load(config.Sources{Dev: true, HCL: []string{`
 		ports { http = -1, dns = -1, grpc = -1 }
