@@ -209,7 +209,7 @@ func TestASnapshotIsNamedForItsAgentAndDecodes(t *testing.T) {
 	decoded := a.CLI("snapshot", "decode", filepath.Join(directory, "b-dc1-"+a.Name+"-leader.snap")).OK()
 	for _, want := range []string{
 		`{"Type":"SnapshotHeader","Data":{"ID":`, `{"Type":"KVS","Key":"one/plain","Data":{`, `"Flags":18446744073709551615`,
-		`"Data":{"Kind":"service-resolver"`, `{"Type":"ACLToken"`, `{"Type":"services"`,
+		`"Data":{"Kind":"service-defaults"`, `{"Type":"ACLToken"`, `{"Type":"services"`,
 	} {
 		operatorWantText(t, decoded, want)
 	}
