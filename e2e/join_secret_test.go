@@ -95,3 +95,15 @@ func TestStartJoinAndRetryMaxGiveUp(t *testing.T) {
 	server := harness.Server(t, harness.Config{})
 	membersWaitReady(t, harness.New(t, harness.Config{Args: []string{"-join=" + nowhere, "-join=" + server.JoinAddr()}}).Start())
 }
+
+func TestAnEncryptKeyIsNeededOnlyAtTheFirstStart(t *testing.T) {
+	t.Parallel()
+	server := harness.Server(t, harness.Config{HCL: memberEncrypt})
+	server.WriteHCL("")
+	server.Restart().WaitLeader()
+	joinWith(t, server, "").WaitLog("the same encrypt key")
+	membersBecome(t, server, membersAlive(server, joinWith(t, server, memberEncrypt)))
+
+	server.WriteHCL("disable_keyring_file = true")
+	server.Restart().WaitLog("admits anyone")
+}

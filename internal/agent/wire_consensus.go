@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 
+	"github.com/legate-mesh/legate/internal/config"
 	"github.com/legate-mesh/legate/internal/consensus"
 	"github.com/legate-mesh/legate/internal/datadir"
 	"github.com/legate-mesh/legate/internal/leader"
@@ -20,8 +21,25 @@ func (w *wiring) wireDataDir(context.Context) (err error) {
 	if w.Config.Server {
 		w.store = state.NewStore()
 	}
-	w.nodeID, err = w.dir.NodeID(w.Config.NodeID)
-	return err
+	if w.nodeID, err = w.dir.NodeID(w.Config.NodeID); err != nil {
+		return err
+	}
+	return w.recallEncryptKey()
+}
+
+func (w *wiring) recallEncryptKey() error {
+	if w.Config.DisableKeyringFile {
+		return w.dir.Remove(datadir.EncryptKeyFile)
+	}
+	key, err := w.dir.EncryptKey(string(w.Config.Encrypt))
+	if err != nil || key == string(w.Config.Encrypt) {
+		return err
+	}
+	w.Logger.Info("using the encrypt key of an earlier start; -disable-keyring-file forgets it")
+	recalled := *w.Config
+	recalled.Encrypt = config.Secret(key)
+	w.Config = &recalled
+	return nil
 }
 
 // closed logs a failure to close something, which can no longer be mended.

@@ -39,7 +39,7 @@ var renamedKeys = map[string]string{
 var satisfiedKeys = []string{
 	"acl.disabled_ttl", "acl.policy_ttl", "acl.role_ttl", "acl.token_ttl", "acl_ttl", "acl_enforce_version_8",
 	"build_date", "revision", "version", "version_metadata", "version_prerelease",
-	"disable_anonymous_signature", "disable_coordinates", "disable_host_node_id", "disable_keyring_file", "disable_update_check",
+	"disable_anonymous_signature", "disable_coordinates", "disable_host_node_id", "disable_update_check",
 	"disable_http_unprintable_char_filter", "disable_kv_key_validation",
 	"encrypt_verify_incoming", "encrypt_verify_outgoing",
 	"performance.leave_drain_time", "protocol", "raft_protocol", "reap", "reporting", "rpc.enable_streaming", "use_streaming_backend",

@@ -46,10 +46,11 @@ type Config struct {
 	Autopilot             Autopilot        `key:"autopilot"`
 	Snapshot              SnapshotSchedule `key:"snapshot"`
 
-	Encrypt              Secret        `key:"encrypt"`    // base64; see EncryptKey
-	JoinToken            Secret        `key:"join_token"` // an @FILE has been read
-	StartJoin            []string      `key:"start_join"` // as RetryJoin
-	RetryJoin            []string      `key:"retry_join"` // HOST or HOST:PORT, templates expanded
+	Encrypt              Secret        `key:"encrypt"`              // base64; see EncryptKey
+	DisableKeyringFile   bool          `key:"disable_keyring_file"` // do not keep Encrypt in the data directory
+	JoinToken            Secret        `key:"join_token"`           // an @FILE has been read
+	StartJoin            []string      `key:"start_join"`           // as RetryJoin
+	RetryJoin            []string      `key:"retry_join"`           // HOST or HOST:PORT, templates expanded
 	RetryInterval        time.Duration `key:"retry_interval"`
 	RetryMax             int           `key:"retry_max"` // 0: for ever
 	RejoinAfterLeave     bool          `key:"rejoin_after_leave"`

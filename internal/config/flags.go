@@ -40,6 +40,7 @@ var keyFlags = []keyFlag{
 	{"data-dir", "data_dir", valueFlag, "The `directory` of the agent's state. Required without -dev."},
 	{"datacenter", "datacenter", valueFlag, "The datacenter's `name`. Default: dc1."},
 	{"default-query-time", "default_query_time", valueFlag, "The `duration` of a blocking query that names none."},
+	{"disable-keyring-file", "disable_keyring_file", switchFlag, "Do not keep the -encrypt key in the data directory for later starts."},
 	{"dns-port", "ports.dns", valueFlag, "The DNS `port`, or -1 for none. Default: 8600."},
 	{"domain", "domain", valueFlag, "The DNS `domain`. Default: consul."},
 	{"enable-local-script-checks", "enable_local_script_checks", switchFlag, "Allow script checks in configuration files."},
@@ -78,7 +79,6 @@ var keyFlags = []keyFlag{
 	{"ui-content-path", "ui_config.content_path", valueFlag, "The `path` of the web interface. Default: /ui/."},
 
 	{"disable-host-node-id", "disable_host_node_id", switchFlag, noEffect},
-	{"disable-keyring-file", "disable_keyring_file", switchFlag, noEffect},
 	{"join-wan", "start_join_wan", valueFlag, noEffect},
 	{"primary-gateway", "primary_gateways", valueFlag, noEffect},
 	{"protocol", "protocol", valueFlag, noEffect},
