@@ -48,7 +48,10 @@ func (e endpoint) dial(ctx context.Context) (net.Conn, error) {
 // knock reports whether anything listens there. It sends nothing.
 func (e endpoint) knock(ctx context.Context) error {
 	conn, err := e.dial(ctx)
-	if err != nil {
+	switch {
+	case errors.Is(err, syscall.ECONNRESET): // it accepted, and hung up before Dial had returned
+		return nil
+	case err != nil:
 		return err
 	}
 	return conn.Close()
