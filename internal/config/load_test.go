@@ -272,16 +272,20 @@ func TestAdvertisedAddress(t *testing.T) {
 func TestFilesReadTheSameHoweverSaved(t *testing.T) {
 	const text = "node_meta { city = \"Zürich\" }\nservice {\n  name = \"web\"\n  check {\n    ttl = \"5s\"\n    notes = <<EOT\ntwo\nlines\nEOT\n  }\n}\n"
 	crlf := strings.ReplaceAll(text, "\n", "\r\n")
-	var littleEndian []byte
+	var littleEndian, bigEndian []byte
 	for _, unit := range utf16.Encode([]rune("\ufeff" + crlf)) {
 		littleEndian = append(littleEndian, byte(unit), byte(unit>>8))
+		bigEndian = append(bigEndian, byte(unit>>8), byte(unit))
 	}
 	loadText := func(saved string) *Config {
 		writeFiles(t, map[string]string{"a.hcl": saved})
 		return mustLoad(t, "-config-file=a.hcl")
 	}
 	clean := loadText(text)
-	for name, saved := range map[string]string{"BOM": "\ufeff" + text, "CRLF": crlf, "UTF-16": string(littleEndian)} {
+	for name, saved := range map[string]string{
+		"BOM": "\ufeff" + text, "CRLF": crlf, "UTF-16LE": string(littleEndian), "UTF-16BE": string(bigEndian),
+		"UTF-16LE with no mark": string(littleEndian[2:]), "UTF-16BE with no mark": string(bigEndian[2:]),
+	} {
 		if got := loadText(saved); !reflect.DeepEqual(got, clean) {
 			t.Errorf("%s reads as %+v, want %+v", name, got.Services, clean.Services)
 		}

@@ -100,10 +100,9 @@ func ParseJSON(data []byte) (*Node, error) {
 
 // Text returns data as UTF-8 with Unix line ends, however an editor saved it.
 func Text(data []byte) ([]byte, error) {
-	// Every byte order mark starts outside ASCII, so most input skips the copy.
-	if len(data) > 0 && data[0] >= utf8.RuneSelf {
+	if decoder := decoderOf(data); decoder != nil {
 		var err error
-		if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
+		if data, _, err = transform.Bytes(decoder, data); err != nil {
 			return nil, fmt.Errorf("decoding the text: %w", err)
 		}
 	}
@@ -122,6 +121,21 @@ func Text(data []byte) ([]byte, error) {
 		line++
 	}
 	return nil, errorAt(line, "this is not UTF-8 text: save it as UTF-8")
+}
+
+// decoderOf tells the encoding from the first bytes. It is nil for most input, which skips the copy.
+func decoderOf(data []byte) transform.Transformer {
+	switch {
+	case len(data) < 2:
+		return nil
+	case data[0] >= utf8.RuneSelf: // as every byte order mark starts
+		return unicode.BOMOverride(transform.Nop)
+	case len(data)%2 == 1 || (data[0] == 0) == (data[1] == 0):
+		return nil
+	case data[0] == 0: // a document starts in ASCII, so one zero byte gives UTF-16 away
+		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
+	}
+	return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
 }
 
 // ReadAll reads r to its end, or fails once it passes MaxFileSize.
