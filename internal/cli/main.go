@@ -76,6 +76,8 @@ func (t tree) runGroup(c *Console, group Command, rest []string) int {
 	case slices.Contains([]string{"-h", "-help", "--help"}, rest[0]):
 		t.writeHelp(c.Out, c.Program, group)
 		return 0
+	case leftOutReason(group, rest[0]) != "":
+		c.Warnf("Legate leaves out Consul's %q: %s.", rest[0], leftOutReason(group, rest[0]))
 	case strings.HasPrefix(rest[0], "-"):
 		c.Warnf("Flags go after the command's name. Run `%s -help` for the commands.", invocation(c.Program, group))
 	default:

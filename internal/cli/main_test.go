@@ -28,6 +28,8 @@ func TestCommandLines(t *testing.T) {
 		"/usr/bin/consul kv put -h":   {out: "consul kv put app/port"},
 		"legate kv":                   {err: "export", status: 1},
 		"legate catalgo":              {err: "Did you mean `legate catalog`?", status: 127},
+		"legate keyring -list":        {err: "force-leave -prune", status: 127},
+		"legate snapshot agent":       {err: "snapshot.interval", status: 1},
 		"legate kv gte":               {err: "Did you mean `legate kv get`?", status: 1},
 		"legate kv get -recurs":       {err: "did you mean -recurse?", status: 1},
 		"legate kv get a -recurse":    {err: "flags must come before", status: 1},

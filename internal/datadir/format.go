@@ -55,7 +55,7 @@ func recognize(root string) (marked bool, err error) {
 		return false, nil
 	case slices.ContainsFunc(strangers, func(name string) bool { return slices.Contains(consulEntries, name) }):
 		return false, fmt.Errorf("data directory %q %w: it looks like Consul's, which Legate cannot read "+
-			"(set -data-dir to an empty directory, and copy the data over through the API, as with `consul kv export` and `legate kv import`)",
+			"(set -data-dir to an empty directory, and copy the data over from the running Consul with `legate import`)",
 			root, ErrForeign)
 	}
 	return false, fmt.Errorf("data directory %q %w: it holds other files, such as %q (set -data-dir to an empty directory)",
