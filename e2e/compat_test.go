@@ -22,6 +22,11 @@ func TestSmallHabitsOfConsulsClients(t *testing.T) {
 		}
 	}
 
+	for body, want := range map[string]string{``: `["serfHealth"]`, `{"TTL":"10s"}`: `["serfHealth"]`, `{"NodeChecks":null}`: `[]`, `{"checks":null}`: `[]`} {
+		session := harness.Decode[struct{ ID string }](a.Put("/v1/session/create", body))
+		a.Get("/v1/session/info/"+session.ID).Want(http.StatusOK, `"NodeChecks":`+want)
+	}
+
 	a.CLI("kv", "put", "-namespace=", "-partition=default", "k", "v").OK()
 	a.CLI("kv", "get", "-namespace=team", "k").Fails(1, "Consul Enterprise")
 

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/http"
 	"slices"
@@ -19,11 +20,11 @@ func SessionRoutes(sessions session.Manager) []Route {
 	}
 	return []Route{
 		put("/v1/session/create", func(r *Request) error {
-			body := sessionBody{LockDelay: lockDelay(model.DefaultLockDelay)}
-			if err := r.DecodeWith(document.Decoder{IgnoreUnknown: true}, &body); err != nil {
+			wanted, err := decodeSession(r)
+			if err != nil {
 				return err
 			}
-			id, err := sessions.Create(r.Context(), r.Caller, body.session())
+			id, err := sessions.Create(r.Context(), r.Caller, wanted)
 			if err != nil {
 				return err
 			}
@@ -65,25 +66,34 @@ type sessionBody struct {
 	LockDelay     lockDelay
 	Behavior      string
 	TTL           string
-	Checks        *[]string // the old name of NodeChecks
-	NodeChecks    *[]string
+	Checks        []string // the old name of NodeChecks
+	NodeChecks    []string
 	ServiceChecks []model.SessionCheck
 }
 
-func (b *sessionBody) session() model.Session {
+func decodeSession(r *Request) (model.Session, error) {
+	b := sessionBody{LockDelay: lockDelay(model.DefaultLockDelay)}
+	var written *document.Node
+	if err := cmp.Or(r.DecodeWith(document.Decoder{IgnoreUnknown: true}, &b), r.Decode(&written)); err != nil {
+		return model.Session{}, err
+	}
 	s := model.Session{
 		Name: b.Name, Node: b.Node, LockDelay: time.Duration(b.LockDelay), Behavior: b.Behavior, TTL: b.TTL,
 		NodeChecks: []string{}, ServiceChecks: b.ServiceChecks,
 	}
-	if b.Checks == nil && b.NodeChecks == nil {
+	// As in Consul, either key drops the default, even with null for a value.
+	if written == nil || !slices.ContainsFunc(written.Fields, namesNodeChecks) {
 		s.NodeChecks = []string{model.NodeAliveCheck}
 	}
-	for _, ids := range []*[]string{b.NodeChecks, b.Checks} {
-		if ids != nil {
-			s.NodeChecks = append(s.NodeChecks, ops.Keep(*ids, func(id string) bool { return !slices.Contains(s.NodeChecks, id) })...)
-		}
+	for _, ids := range [][]string{b.NodeChecks, b.Checks} {
+		s.NodeChecks = append(s.NodeChecks, ops.Keep(ids, func(id string) bool { return !slices.Contains(s.NodeChecks, id) })...)
 	}
-	return s
+	return s, nil
+}
+
+func namesNodeChecks(field document.Field) bool {
+	key := document.Fold(field.Key)
+	return key == "checks" || key == "nodechecks"
 }
 
 // lockDelay is a duration for which, as in Consul, a number below 1000 means seconds.
