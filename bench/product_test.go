@@ -34,13 +34,13 @@ func (p product) config(t *testing.T, acls bool) harness.Config {
 		log_level = "error"
 		enable_debug = true
 		encrypt = "pUqJrVyVRj5jsiYEkM/tFQYfWyJIv4s3XkvDwy7Cu5s="
-		connect { enabled = true }
+		connect { enabled = true, ca_config { csr_max_per_second = 0 } }
 		performance { raft_multiplier = 1 }
 		dns_config { use_cache = true }
 		limits { http_max_conns_per_client = 100000, rpc_max_conns_per_client = 100000 }
 	`}
 	if p == consul {
-		c.HCL += "ports { serf_wan = -1 }\nconnect { ca_config { csr_max_per_second = 0 } }\n"
+		c.HCL += "ports { serf_wan = -1 }\n"
 	}
 	if acls {
 		c.Token = rootToken
