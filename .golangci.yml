@@ -34,7 +34,7 @@ linters:
       rules:
         parts:
           files:
-            - &rules "**/internal/{document,model,filter,acl,intention,pki,chain,entry}/**"
+            - &rules "**/internal/{document,model,filter,acl,intention,pki,chain,entry,freeform,envoyconf}/**"
           deny:
             - { pkg: github.com/legate-mesh/legate/internal/retry, desc: a part }
             - { pkg: github.com/legate-mesh/legate/internal/balance, desc: a part }
@@ -58,7 +58,7 @@ linters:
           files:
             - *rules
             - &parts "**/internal/{retry,balance,watch,telemetry,datadir,config,tlsconf,listen,audit,agenttoken,state,snapshot,link,tunnel,check,authn,jobspec,child}/**"
-            - &clients "**/{connect,internal/apiclient,internal/proxy,internal/workload,internal/migrate,internal/watcher,internal/diagnose}/**"
+            - &clients "**/{connect,internal/apiclient,internal/proxy,internal/envoy,internal/workload,internal/migrate,internal/watcher,internal/diagnose}/**"
             - &cli "**/internal/cli/**"
           deny:
             - { pkg: github.com/legate-mesh/legate/internal/relay, desc: a role }
@@ -96,6 +96,7 @@ linters:
             - { pkg: github.com/legate-mesh/legate/connect, desc: a client }
             - { pkg: github.com/legate-mesh/legate/internal/apiclient, desc: a client }
             - { pkg: github.com/legate-mesh/legate/internal/proxy, desc: a client }
+            - { pkg: github.com/legate-mesh/legate/internal/envoy$, desc: a client }
             - { pkg: github.com/legate-mesh/legate/internal/workload, desc: a client }
             - { pkg: github.com/legate-mesh/legate/internal/diagnose, desc: a client }
             - { pkg: github.com/legate-mesh/legate/internal/watcher, desc: a client }

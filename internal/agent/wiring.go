@@ -22,6 +22,7 @@ func (w *wiring) steps() []func(context.Context) error {
 	return []func(context.Context) error{
 		w.wireListeners, // first, so that a busy port stops the start before the disk is touched
 		w.listenDNS,
+		w.listenXDS,
 		w.wireClusterPort,
 		w.wireDataDir,
 		w.wireOwnTokens,
@@ -37,6 +38,7 @@ func (w *wiring) steps() []func(context.Context) error {
 		w.wireLocal,
 		w.wireCatalog,
 		w.wireDNS,
+		w.wireXDS,
 		w.wireSelf,
 		w.wireExplain,
 		w.wireLeader,
@@ -57,6 +59,7 @@ type wiring struct {
 	caParts
 	dnsParts
 	localParts
+	xdsParts
 
 	dir    *datadir.Dir
 	nodeID string

@@ -45,6 +45,29 @@ type selfAnswer struct {
 	Member      *api.AgentMember
 	Stats       Stats
 	Meta        map[string]string
+	XDS         *selfXDS `json:"xDS,omitempty"`
+}
+
+// selfXDS describes the agent's gRPC ports, if it has any.
+type selfXDS struct {
+	SupportedProxies map[string][]string
+	Port             int
+	Ports            struct{ Plaintext, TLS int }
+}
+
+// envoyReleases are those that xDS is written for. Nomad runs the first, and
+// without this list an Envoy that is too old for version 3.
+var envoyReleases = []string{"1.35.3", "1.34.7", "1.33.9", "1.32.12"}
+
+func selfXDSOf(ports config.Ports) *selfXDS {
+	if ports.GRPC <= 0 && ports.GRPCTLS <= 0 {
+		return nil
+	}
+	xds := &selfXDS{SupportedProxies: map[string][]string{"envoy": envoyReleases}, Port: ports.GRPC}
+	if xds.Ports.Plaintext, xds.Ports.TLS = ports.GRPC, ports.GRPCTLS; ports.GRPCTLS > 0 {
+		xds.Port = ports.GRPCTLS
+	}
+	return xds
 }
 
 type selfConfig struct {
@@ -78,6 +101,7 @@ func (s Self) describe(r *Request) error {
 		Member:      AgentMember(profile, model.MemberAlive),
 		Stats:       s.stats(cfg, build),
 		Meta:        profile.Node.Meta,
+		XDS:         selfXDSOf(cfg.Ports),
 	})
 }
 
