@@ -62,6 +62,9 @@ func (in *ingress) configure(edits ...string) *ingress {
 		fmt.Fprintf(&paths, "%s_temp_path %s/%[1]s;\n", name, in.dir)
 	}
 	whole := fmt.Sprintf("daemon off; pid %s/pid; worker_shutdown_timeout 1s; events {}\nhttp { access_log %[1]s/access.log;\n%s%s}\n", in.dir, &paths, block)
+	if os.Geteuid() == 0 {
+		whole = "user root;\n" + whole // its default user's group may not exist, and could not enter dir
+	}
 	harness.Check(in.t, os.WriteFile(filepath.Join(in.dir, "nginx.conf"), []byte(whole), 0o600))
 	return in
 }
