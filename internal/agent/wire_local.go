@@ -32,6 +32,7 @@ func (w *wiring) wireLocal(context.Context) error {
 		Node: cfg.NodeName, Dir: w.dir, Catalog: nodesync.Client{Calls: w.calls}, Source: w.source,
 		Tokens: localTokens(w.ownTokens), Logger: logger,
 		SidecarMinPort: cfg.Ports.SidecarMinPort, SidecarMaxPort: cfg.Ports.SidecarMaxPort,
+		ExposeMinPort: cfg.Ports.ExposeMinPort, ExposeMaxPort: cfg.Ports.ExposeMaxPort, CentralDefaults: cfg.EnableCentralServiceConfig,
 		Checks: checks, FileScripts: cfg.EnableLocalScriptChecks, APIScripts: cfg.EnableScriptChecks,
 		DiscardOutput: cfg.DiscardCheckOutput, HideAliasedOutput: cfg.ACL.Enabled,
 		OutputDelay: cfg.CheckUpdateInterval, MinDeregisterAfter: cfg.CheckDeregisterIntervalMin,
@@ -52,7 +53,7 @@ func (w *wiring) wireLocal(context.Context) error {
 		return node.Reload(context.Background(), local.Files{Services: next.Services, Checks: next.Checks})
 	})
 
-	w.local, w.thisNode = node, &thisnode.Reader{Local: node, Datacenter: cfg.Datacenter, Tokens: w.tokens}
+	w.local, w.thisNode = node, &thisnode.Reader{Local: node, Datacenter: cfg.Datacenter, Address: cfg.Network.Advertise.String(), Tokens: w.tokens}
 	if cfg.EnableCentralServiceConfig {
 		w.thisNode.Defaults = w.source
 	}

@@ -24,6 +24,10 @@ type Config struct {
 
 	// SidecarMinPort and SidecarMaxPort bound the ports that sidecars are given. Below 1, none are.
 	SidecarMinPort, SidecarMaxPort int
+	// ExposeMinPort and ExposeMaxPort do the same for checks that go through a proxy.
+	ExposeMinPort, ExposeMaxPort int
+	// CentralDefaults lets config entries say that a proxy exposes its service's checks.
+	CentralDefaults bool
 
 	Checks check.Settings
 	// FileScripts and APIScripts allow checks that run a program, from config files and from the API.

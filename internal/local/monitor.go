@@ -23,6 +23,7 @@ type monitor struct {
 	registry *registry
 	checks   map[string]*liveCheck
 	aliases  aliasIndex
+	exposure exposure
 	backlog  backlog
 	unsaved  map[string]bool // the checks whose result is newer than the disk's
 	stopped  bool
@@ -48,6 +49,9 @@ func startMonitor(config *Config, saved *registry, d *draft, results map[string]
 		config: config, syncDue: newSignal(), saveNow: newSignal(), saveSoon: newSignal(), reapDue: newSignal(),
 		registry: &d.registry, checks: make(map[string]*liveCheck), aliases: make(aliasIndex),
 		backlog: newBacklog(), unsaved: make(map[string]bool),
+		exposure: exposure{
+			proxies: map[string][]string{}, checks: map[string]exposedCheck{}, taken: map[int]bool{}, central: map[string]*centralExposure{},
+		},
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -60,6 +64,12 @@ func startMonitor(config *Config, saved *registry, d *draft, results map[string]
 			last = firstResult(entry)
 		}
 		m.startLocked(entry, last, time.Time{})
+	}
+	for _, entry := range d.services.Scan {
+		m.exposure.replaceProxy(nil, entry)
+	}
+	for id := range d.services.Scan {
+		m.exposeLocked(id)
 	}
 	m.refreshAliasesLocked("")
 	return m
@@ -84,6 +94,7 @@ func (m *monitor) install(d *draft) <-chan struct{} {
 	m.registry = &d.registry
 
 	affected := make(map[string]bool) // the services whose health may have changed
+	var reproxied []string
 	for _, id := range d.touchedServices {
 		if before, after := old.service(id), d.service(id); !affected[id] && before != after {
 			if before != nil {
@@ -91,6 +102,7 @@ func (m *monitor) install(d *draft) <-chan struct{} {
 			}
 			m.markServiceLocked(before, after)
 			affected[id] = true
+			reproxied = append(reproxied, m.exposure.replaceProxy(before, after)...)
 		}
 	}
 	var started []*liveCheck
@@ -102,6 +114,7 @@ func (m *monitor) install(d *draft) <-chan struct{} {
 		m.backlog.checks[id] = true
 		if before != nil {
 			m.retireLocked(before)
+			m.exposure.withdraw(id)
 			affected[before.entry.Definition.ServiceID] = true
 		}
 		if entry != nil {
@@ -112,7 +125,11 @@ func (m *monitor) install(d *draft) <-chan struct{} {
 	for _, live := range started {
 		m.mirrorLocked(live, 0)
 	}
+	for _, id := range reproxied {
+		affected[id] = true
+	}
 	for id := range affected {
+		m.exposeLocked(id)
 		m.refreshAliasesLocked(id)
 	}
 	m.syncDue.raise()
@@ -162,8 +179,9 @@ func (m *monitor) startLocked(entry *checkEntry, last savedResult, criticalSince
 		// It was registered before scripts were turned off. Dropping it would make its service look healthy.
 		live.result = check.Result{Status: model.Critical, Output: errScriptsDisabled.Error()}
 	default:
+		probed := m.exposure.probed(def)
 		m.goLocked(live, func(ctx context.Context, report func(check.Result)) {
-			check.Run(ctx, def, m.config.Checks, last.Status, report)
+			check.Run(ctx, probed, m.config.Checks, last.Status, report)
 		})
 	}
 	return live
@@ -217,6 +235,9 @@ func (m *monitor) stop() {
 	m.stopped = true
 	for _, live := range m.checks {
 		live.halt()
+	}
+	for _, central := range m.exposure.central {
+		central.stop()
 	}
 	m.mu.Unlock()
 	m.running.Wait()

@@ -86,6 +86,7 @@ func (m *monitor) describeLocked(entry *checkEntry) *model.Check {
 	c := entry.Definition.Check()
 	result := m.checks[entry.id()].result
 	c.Node, c.Type, c.Status, c.Output = m.config.Node, entry.checkType(), result.Status, result.Output
+	c.ExposedPort = m.exposure.checks[entry.id()].path.ListenerPort
 	if c.Type == model.CheckMaintenance {
 		c.Interval = ""
 	}

@@ -3,6 +3,8 @@ package thisnode
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/consul/api"
@@ -89,7 +91,8 @@ func (r *Reader) awaitChange(ctx context.Context, secret string, token ops.Token
 		}
 	}
 
-	shown := r.Describe(service)
+	exposed, exposedChanged := r.Local.ExposedChecks(q.ID)
+	shown := r.Describe(r.withExposedChecks(service, exposed))
 	hash, err := hashstructure.Hash(shown, nil)
 	if err != nil {
 		return nil, fmt.Errorf("hashing service %q: %w", q.ID, err)
@@ -102,11 +105,24 @@ func (r *Reader) awaitChange(ctx context.Context, secret string, token ops.Token
 	select {
 	case <-replaced:
 	case <-defaultsChanged:
+	case <-exposedChanged:
 	case <-rulesChanged:
 	case <-timeout.C:
 	case <-ctx.Done():
 	}
 	return nil, context.Cause(ctx)
+}
+
+// withExposedChecks tells a proxy the paths of its service's checks, and where those will come from.
+func (r *Reader) withExposedChecks(proxy *model.Service, paths []api.ExposePath) *model.Service {
+	if len(paths) == 0 {
+		return proxy
+	}
+	with := *proxy
+	with.Proxy.Expose.Paths = slices.Concat(proxy.Proxy.Expose.Paths, paths)
+	with.Proxy.Config = map[string]any{"exposed_checks_from": r.Address}
+	maps.Copy(with.Proxy.Config, proxy.Proxy.Config)
+	return &with
 }
 
 func (r *Reader) followDefaults(ctx context.Context, secret string, service *model.Service) (state.Feed, error) {

@@ -15,6 +15,7 @@ import (
 type Reader struct {
 	Local      *local.State
 	Datacenter string
+	Address    string // the node's
 	Tokens     ops.Tokens
 	// Defaults has the central settings of proxies. If it is nil, none are merged.
 	Defaults state.Source
