@@ -54,3 +54,21 @@ func TestInteropCLIStepsAreWhatConsulPrints(t *testing.T) {
 		runCLISteps(t, harness.Dev(t, harness.Config{Name: "n1"}), consul, consulCLISteps)
 	})
 }
+
+func TestInteropProxyRoutesByAConsulAgentsChain(t *testing.T) {
+	t.Parallel()
+	a := harness.Consul(t, harness.Config{})
+	a.Put("/v1/config", `{"Kind":"proxy-defaults","Name":"global","Config":{"protocol":"http"}}`).Want(http.StatusOK)
+	a.Put("/v1/config", `{"Kind":"service-router","Name":"api","Routes":[
+		{"Match":{"HTTP":{"PathPrefix":"/slow"}},"Destination":{"RequestTimeout":"100ms"}},
+		{"Match":{"HTTP":{"PathPrefix":"/admin"}},"Destination":{"Service":"admin"}}]}`).Want(http.StatusOK)
+	for _, name := range []string{"api", "admin"} {
+		local := harness.Loopback(serveHTTP(t, mirrorApp(name, http.StatusOK)))
+		a.Spawn("connect", "proxy", "-service", name, "-service-addr", local, "-listen", harness.Loopback(harness.Port(t)), "-register")
+	}
+	caller := newHTTPCaller(t, harness.Loopback(harness.Port(t)))
+	a.Spawn("connect", "proxy", "-service=web", "-upstream=api:"+caller.address)
+	harness.Eventually(t, "the route", caller.gets("/admin", http.StatusOK, "admin"))
+	harness.Eventually(t, "the rest", caller.gets("/", http.StatusOK, "api"))
+	harness.Check(t, caller.gets("/slow", http.StatusGatewayTimeout, "")())
+}

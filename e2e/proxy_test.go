@@ -250,8 +250,8 @@ func TestProxyCarriesOnWhileTheAgentIsDown(t *testing.T) {
 
 	a.WaitLeader().SetIntention("web", "db", api.IntentionActionDeny)
 	requireCut(t, open, time.Second)
-	if lines := strings.Count(web.Log(), "no answer from the agent"); lines > 5 {
-		t.Errorf("five watches logged one outage %d times:\n%s", lines, web.Log())
+	if lines := strings.Count(web.Log(), "no answer from the agent"); lines > 6 {
+		t.Errorf("six watches logged one outage %d times:\n%s", lines, web.Log())
 	}
 }
 

@@ -18,6 +18,8 @@ type Workload struct {
 	Token     string   // for the registration and the proxy; default: the agent's
 	Args      []string // more flags for the proxy
 	Binary    string   // runs the proxy in place of legate
+	// Amend, if set, changes the registration before it is made.
+	Amend func(*api.AgentServiceRegistration)
 }
 
 // A Sidecar is the `connect proxy` of a registered Workload.
@@ -51,6 +53,9 @@ func (a *Agent) Sidecar(w Workload) *Sidecar {
 	}
 	if w.Weight > 0 {
 		s.Registration.Weights = &api.AgentWeights{Passing: w.Weight, Warning: 1}
+	}
+	if w.Amend != nil {
+		w.Amend(s.Registration)
 	}
 	Check(a.t, a.APIAs(w.Token).Agent().ServiceRegister(s.Registration))
 

@@ -145,3 +145,13 @@ func (c *compiler) checkProtocol(service string) error {
 }
 
 func scoped(service string) string { return service + "." + scope + "." + scope }
+
+// Direct returns the chain of a service that has no entries.
+func Direct(service string) *Chain {
+	target := &Target{ID: service, Service: service}
+	node := &Node{Type: ResolverNode, Name: service, Resolver: &Resolver{Default: true, Target: target.ID}}
+	return &Chain{
+		ServiceName: service, Default: true, Protocol: TCP, StartNode: node.key(),
+		Nodes: map[string]*Node{node.key(): node}, Targets: map[string]*Target{target.ID: target},
+	}
+}

@@ -29,12 +29,13 @@ type proxyFlags struct {
 	drainTimeout                 time.Duration
 	logLevel, pprofAddr          string
 	logJSON                      bool
+	reports                      proxy.Reports
 }
 
 func proxyCommand() Command {
 	return Command{
 		Name:     "connect proxy",
-		Synopsis: "Run a sidecar that carries a service's TCP over mutual TLS",
+		Synopsis: "Run a sidecar that carries a service's TCP and HTTP over mutual TLS",
 		Help: `With -sidecar-for or -proxy-id, the proxy follows its registration on the agent,
 			so upstreams come and go with no restart. With -service, the flags say everything.
 			The token needs service:write on the service.
@@ -58,6 +59,8 @@ legate connect proxy -service db -service-addr 127.0.0.1:5432 -listen :8443 -reg
 			f.DurationVar(&p.drainTimeout, "drain-timeout", 10*time.Second, "How long open connections may go on after a signal.")
 			f.StringVar(&p.logLevel, "log-level", "info", "The `level` of the log: trace, debug, info, warn or error.")
 			f.BoolVar(&p.logJSON, "log-json", false, "Write the log as JSON lines.")
+			f.StringVar(&p.reports.MetricsAddress, "metrics-addr", "", "Serve metrics for Prometheus at /metrics on this `address`.")
+			f.StringVar(&p.reports.AccessLog, "access-log", "", "Write a JSON line for each connection or request to this `file`, or to stdout or stderr.")
 			f.StringVar(&p.pprofAddr, "pprof-addr", "", "Serve Go's profiles at /debug/pprof/ on this `address`.")
 			return f.Cluster().Run(p.run)
 		},
@@ -95,7 +98,7 @@ func (p *proxyFlags) run(ctx context.Context, c *Console, client *api.Client, _ 
 }
 
 func (p *proxyFlags) options() (proxy.Options, error) {
-	options := proxy.Options{ProxyID: p.proxyID, DrainTimeout: p.drainTimeout}
+	options := proxy.Options{ProxyID: p.proxyID, DrainTimeout: p.drainTimeout, Reports: p.reports}
 	registered := p.sidecarFor != "" || p.proxyID != ""
 	switch {
 	case registered && (p.service != "" || p.listen != "" || p.serviceAddr != "" || p.register || len(*p.upstreams) > 0):

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net"
-	"slices"
 	"sync/atomic"
-	"syscall"
 
 	"github.com/legate-mesh/legate/connect"
+	"github.com/legate-mesh/legate/internal/chain"
 )
 
 // inboundPort is the listener that the mesh calls.
@@ -23,7 +21,7 @@ type inboundPort struct {
 func (port *inboundPort) serves(config Inbound) bool {
 	old := port.config.Load()
 	return old.Listen == config.Listen && old.HandshakeTimeout == config.HandshakeTimeout &&
-		slices.Equal(alpn(old.Protocol), alpn(config.Protocol))
+		chain.IsHTTP(old.Protocol) == chain.IsHTTP(config.Protocol) && speaksHTTP2(old.Protocol) == speaksHTTP2(config.Protocol)
 }
 
 func (p *Proxy) applyInbound(config Inbound) error {
@@ -37,6 +35,7 @@ func (p *Proxy) applyInbound(config Inbound) error {
 	if config.Listen == "" {
 		return nil
 	}
+	raw := p.rawInbound.under(p.ctx, config.Protocol)
 	listener, err := p.listenInbound(config)
 	if err != nil {
 		return listenError("the mesh", err, "give the proxy another port")
@@ -44,28 +43,36 @@ func (p *Proxy) applyInbound(config Inbound) error {
 	port := &inboundPort{listener: listener}
 	port.config.Store(&config)
 	p.inbound = port
-	p.log.Info("listening for the mesh", "address", listener.Addr().String(), "local", config.Local.Address)
+	p.log.Info("listening for the mesh", "address", listener.Addr().String(), "local", config.Local.Address, "protocol", cmp.Or(config.Protocol, chain.TCP))
 	p.incoming.Go(func() {
+		take := func(conn *connect.Conn) { p.incoming.Go(func() { p.serveInbound(raw, conn, port.config.Load()) }) }
+		if chain.IsHTTP(config.Protocol) {
+			front := p.newFront(&p.incoming)
+			defer front.drain()
+			take = func(conn *connect.Conn) { front.serve(conn, p.requestsFrom(conn, port)) }
+		}
 		for {
 			conn, err := listener.AcceptConn()
 			if err != nil {
 				return
 			}
-			p.incoming.Go(func() { p.serveInbound(conn, port.config.Load()) })
+			take(conn)
 		}
 	})
 	return nil
 }
 
 func (p *Proxy) listenInbound(config Inbound) (*connect.Listener, error) {
-	options := connect.ListenOptions{Protocols: alpn(config.Protocol), HandshakeTimeout: config.HandshakeTimeout}
-	listener, err := p.service.Listen(p.ctx, config.Listen, options)
-	_, unresolved := errors.AsType[*net.DNSError](err)
-	if config.Advertised && (unresolved || errors.Is(err, syscall.EADDRNOTAVAIL)) {
-		_, port, _ := net.SplitHostPort(config.Listen)
-		return p.service.Listen(p.ctx, ":"+port, options)
+	inner, err := listenPublic(p.ctx, config.Listen, config.Advertised)
+	if err != nil {
+		return nil, err
 	}
-	return listener, err
+	return p.service.NewListener(p.ctx, inner, connect.ListenOptions{
+		Protocols: alpn(config.Protocol), HandshakeTimeout: config.HandshakeTimeout, PerRequest: chain.IsHTTP(config.Protocol),
+		Denied: func(caller connect.Addr) {
+			p.notConnected(newEntry(inbound, caller.Identity.Service, p.name, caller.String()), denied)
+		},
+	})
 }
 
 func (p *Proxy) closeInbound() {
@@ -75,19 +82,23 @@ func (p *Proxy) closeInbound() {
 	}
 }
 
-func (p *Proxy) serveInbound(conn *connect.Conn, config *Inbound) {
-	local, err := dialLocal(p.ctx, config)
+// serveInbound carries a TCP connection until it ends, or ctx does.
+func (p *Proxy) serveInbound(ctx context.Context, conn *connect.Conn, config *Inbound) {
+	entry := newEntry(inbound, conn.Peer().Service, p.name, conn.RemoteAddr().String())
+	entry.To = config.Local.Address
+	local, err := dialLocal(ctx, config)
 	if err != nil {
 		p.complain("cannot reach the local service", config.Local.Address, err)
 		conn.Reset()
+		p.notConnected(entry, unreachable)
 		return
 	}
-	join(p.ctx, conn, local)
+	p.whileConnected(&entry, func() { entry.Received, entry.Sent = join(ctx, conn, local) })
 }
 
 func dialLocal(ctx context.Context, config *Inbound) (net.Conn, error) {
 	if config.Local.Address == "" {
-		return nil, fmt.Errorf("it is registered without a port: give it one, or set the proxy's local_service_port")
+		return nil, errors.New("it is registered without a port: give it one, or set the proxy's local_service_port")
 	}
 	dialer := net.Dialer{Timeout: cmp.Or(config.LocalTimeout, defaultLocalTimeout)}
 	return dialer.DialContext(ctx, config.Local.Network, config.Local.Address)

@@ -29,6 +29,9 @@ type Options struct {
 	// Register, if set, is registered once the ports are open, and deregistered before they close.
 	Register *api.AgentServiceRegistration
 
+	// Reports overrides, field by field, what the registration says.
+	Reports Reports
+
 	// DrainTimeout is how long open connections may go on once Run's context has ended.
 	DrainTimeout time.Duration
 	// Ready, if set, is called once the ports are open.
@@ -78,12 +81,22 @@ func serve(ctx context.Context, o Options, configs *watch.Value[Config]) error {
 	}
 	defer func() { _ = service.Close() }()
 
-	p := New(service, o.Log)
+	if o.ProxyID == "" && config.Inbound.Listen != "" && config.Inbound.Protocol == "" {
+		defer followProtocol(ctx, o.Client, configs, o.Log)()
+		config, _ = configs.Get()
+	}
+
+	p := New(service, o.Client, o.Log)
 	defer func() {
 		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), o.DrainTimeout)
 		defer cancel()
 		p.Shutdown(drain)
 	}()
+	if err := p.applyReports(o.Reports); err != nil {
+		return err
+	}
+	// A central setting that cannot work here must not keep the service out of the mesh. follow logs it.
+	_ = p.ApplyExtras(config.with(o.Reports))
 	if err := p.Apply(config); err != nil {
 		return err
 	}
@@ -102,7 +115,7 @@ func serve(ctx context.Context, o Options, configs *watch.Value[Config]) error {
 	if o.Ready != nil {
 		o.Ready(service.Identity())
 	}
-	if err := p.follow(ctx, config.Service, configs); err != nil {
+	if err := p.follow(ctx, config.Service, configs, o.Reports); err != nil {
 		return err
 	}
 	o.Log.Info("draining open connections", "timeout", o.DrainTimeout)
@@ -110,7 +123,7 @@ func serve(ctx context.Context, o Options, configs *watch.Value[Config]) error {
 }
 
 // follow applies each new config for the named service, until ctx or the service ends.
-func (p *Proxy) follow(ctx context.Context, name string, configs *watch.Value[Config]) error {
+func (p *Proxy) follow(ctx context.Context, name string, configs *watch.Value[Config], reports Reports) error {
 	var trouble telemetry.Trouble
 	for {
 		config, changed := configs.Get()
@@ -118,7 +131,7 @@ func (p *Proxy) follow(ctx context.Context, name string, configs *watch.Value[Co
 			return errRenamed
 		}
 		var again <-chan time.Time
-		err := p.Apply(config)
+		err := errors.Join(p.ApplyExtras(config.with(reports)), p.Apply(config))
 		if err != nil {
 			again = time.After(reapplyInterval)
 		}

@@ -49,10 +49,28 @@ func (p plainSide) Reset() {
 	_ = p.Close()
 }
 
+// meteredSide counts what passes. Each count belongs to the one direction that moves it.
+type meteredSide struct {
+	plainSide
+	read, written int64
+}
+
+func (m *meteredSide) Read(data []byte) (int, error) {
+	n, err := m.plainSide.Read(data)
+	m.read += int64(n)
+	return n, err
+}
+
+func (m *meteredSide) Write(data []byte) (int, error) {
+	n, err := m.plainSide.Write(data)
+	m.written += int64(n)
+	return n, err
+}
+
 // join carries data between the mesh and the local service until both have
 // finished, one fails, the mesh connection is cut or ctx ends. It closes both.
-func join(ctx context.Context, mesh *connect.Conn, local net.Conn) {
-	plain := plainSide{local}
+func join(ctx context.Context, mesh *connect.Conn, local net.Conn) (toLocal, toMesh int64) {
+	plain := &meteredSide{plainSide: plainSide{local}}
 	// A direction that is stuck writing to the local service would not notice a cut.
 	stopCut := context.AfterFunc(mesh.Context(), plain.Reset)
 	stopAbort := context.AfterFunc(ctx, mesh.Reset)
@@ -63,6 +81,7 @@ func join(ctx context.Context, mesh *connect.Conn, local net.Conn) {
 	}
 	_ = plain.Close()
 	_ = mesh.Close()
+	return plain.written, plain.read
 }
 
 // splice copies both ways, and passes on a half-close as one and a failure as one.

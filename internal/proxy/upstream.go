@@ -1,31 +1,25 @@
 package proxy
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
+	"net/http"
 	"os"
 	"slices"
-	"sync/atomic"
-	"syscall"
+	"time"
 
 	"github.com/legate-mesh/legate/connect"
-	"github.com/legate-mesh/legate/internal/retry"
+	"github.com/legate-mesh/legate/internal/chain"
 )
 
 // upstreamPort is a listener that the local service calls.
 type upstreamPort struct {
 	listener net.Listener
-	route    atomic.Pointer[route]
-}
-
-// A route is where a port's connections go.
-type route struct {
-	Upstream
-	instances *connect.Upstream
+	config   Upstream
+	plans    planner
+	front    *front
 }
 
 func (p *Proxy) applyUpstreams(configs []Upstream) error {
@@ -56,15 +50,13 @@ func (p *Proxy) applyUpstream(config Upstream) error {
 		if err != nil {
 			return listenError("the upstream "+config.Target.String(), err, "give the upstream another port")
 		}
-		port = &upstreamPort{listener: listener}
+		port = &upstreamPort{listener: listener, plans: planner{proxy: p}, front: p.newFront(&p.outgoing)}
 		p.upstreams[config.Listen] = port
-	} else if port.route.Load().Upstream == config {
+	} else if port.config == config {
 		return nil
 	}
-	next := &route{Upstream: config, instances: p.service.Upstream(config.Target, alpn(config.Protocol)...)}
-	if old := port.route.Swap(next); old != nil {
-		old.instances.Close()
-	}
+	port.config = config
+	port.plans.follow(config)
 	if config.SocketMode != 0 {
 		if err := os.Chmod(config.Listen.Address, config.SocketMode); err != nil {
 			p.closeUpstream(config.Listen)
@@ -72,67 +64,66 @@ func (p *Proxy) applyUpstream(config Upstream) error {
 		}
 	}
 	if isNew {
-		p.outgoing.Go(func() { p.acceptLocal(port) })
+		p.outgoing.Go(func() {
+			p.acceptAll(port.listener, func(local net.Conn) { p.outgoing.Go(func() { p.serveUpstream(local, port) }) })
+		})
 	}
 	p.log.Info("listening for an upstream", "address", port.listener.Addr().String(), "upstream", config.Target.Name)
 	return nil
-}
-
-func listenLocal(ctx context.Context, at Endpoint) (net.Listener, error) {
-	if at.Network == "unix" {
-		removeDeadSocket(ctx, at.Address)
-	}
-	return new(net.ListenConfig).Listen(ctx, at.Network, at.Address)
-}
-
-// removeDeadSocket clears the socket of a proxy that was killed, and nothing else.
-func removeDeadSocket(ctx context.Context, path string) {
-	if info, err := os.Lstat(path); err != nil || info.Mode().Type() != fs.ModeSocket {
-		return
-	}
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", path)
-	if err == nil {
-		_ = conn.Close()
-	} else if errors.Is(err, syscall.ECONNREFUSED) {
-		_ = os.Remove(path)
-	}
 }
 
 func (p *Proxy) closeUpstream(at Endpoint) {
 	port := p.upstreams[at]
 	delete(p.upstreams, at)
 	_ = port.listener.Close()
-	route := port.route.Load()
-	route.instances.Close()
-	p.log.Info("closed an upstream's port", "address", at.Address, "upstream", route.Target.Name)
+	port.front.drain()
+	port.plans.close()
+	p.log.Info("closed an upstream's port", "address", at.Address, "upstream", port.config.Target.Name)
 }
 
-func (p *Proxy) acceptLocal(port *upstreamPort) {
-	var backoff retry.Backoff
-	for {
-		local, err := port.listener.Accept()
-		switch {
-		case err == nil:
-			backoff.Reset()
-			p.outgoing.Go(func() { p.serveUpstream(local, port.route.Load()) })
-		case errors.Is(err, net.ErrClosed):
-			return
-		default: // out of file descriptors, most likely
-			p.complain("cannot accept a connection", port.listener.Addr().String(), err)
-			backoff.Wait(p.ctx)
-		}
-	}
-}
-
-func (p *Proxy) serveUpstream(local net.Conn, to *route) {
-	ctx, cancel := context.WithTimeout(p.ctx, cmp.Or(to.Timeout, defaultConnectTimeout))
-	defer cancel()
-	mesh, err := to.instances.Dial(ctx)
-	if err != nil {
-		p.complain("cannot reach an upstream", to.Listen.Address, err)
-		plainSide{local}.Reset()
+func (p *Proxy) serveUpstream(local net.Conn, port *upstreamPort) {
+	plan, err := port.plans.current(p.ctx)
+	if chain.IsHTTP(plan.Protocol) {
+		port.front.serve(plainSide{local}, func(w http.ResponseWriter, r *http.Request) { p.routeRequest(&port.plans, w, r) })
 		return
 	}
+	entry := newEntry(outbound, p.name, plan.Target.Name, local.RemoteAddr().String())
+	var mesh *connect.Conn
+	var to candidate
+	if err == nil {
+		mesh, to, err = p.dialUpstream(plan, local.RemoteAddr())
+	}
+	if err != nil {
+		p.complain("cannot reach an upstream", plan.Listen.Address, err)
+		plainSide{local}.Reset()
+		p.notConnected(entry, unreachable)
+		return
+	}
+	entry.Destination, entry.To = to.cluster.target.Name, to.Instance.Address()
+	to.Active.Add(1)
 	// A new goroutine, so that the connection does not keep the stack that the handshake grew.
-	p.outgoing.Go(func() { join(p.ctx, mesh, local) })
+	p.outgoing.Go(func() {
+		defer to.Active.Add(-1)
+		p.whileConnected(&entry, func() { entry.Sent, entry.Received = join(plan.raw, mesh, local) })
+	})
+}
+
+func (p *Proxy) dialUpstream(plan *plan, from net.Addr) (*connect.Conn, candidate, error) {
+	resolver := plan.table.Resolvers[0]
+	search, err := plan.search(resolver, resolver.ForConnection(from))
+	for err == nil {
+		var next candidate
+		if next, err = search.next(p.ctx); err != nil {
+			break
+		}
+		ctx, cancel := context.WithTimeout(p.ctx, next.within)
+		conn, failure := p.service.DialInstance(ctx, next.Instance)
+		cancel()
+		if failure == nil {
+			next.cluster.pool.Dialled(next.member, true, time.Now())
+			return conn, next, nil
+		}
+		search.missed(next, failure)
+	}
+	return nil, candidate{}, err
 }

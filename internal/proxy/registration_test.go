@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/consul/api"
 
 	"github.com/legate-mesh/legate/connect"
+	"github.com/legate-mesh/legate/internal/balance"
 )
 
 func configOfJSON(t *testing.T, fields string) (Config, error) {
@@ -43,6 +44,16 @@ func TestConfigOf(t *testing.T) {
 				{Listen: Endpoint{"unix", "/run/near"}, SocketMode: 0o640, Target: connect.Target{Name: "near", Query: true}},
 			},
 		},
+		`"Address":"10.0.0.1","Proxy":{"LocalServicePort":80,"AccessLogs":{"Enabled":true},"Config":{"envoy_prometheus_bind_addr":":9102"},
+			"Expose":{"Paths":[{"Path":"/up","ListenerPort":2,"Protocol":"HTTP2"}]},
+			"Upstreams":[{"LocalBindPort":1,"Config":{"passive_health_check":[{"max_failures":2,"base_ejection_time":"1m","max_ejection_percent":0}]}}]}`: {
+			Inbound: Inbound{Advertised: true, Local: TCP("127.0.0.1:80")},
+			Exposed: []ExposedPath{{Listen: "10.0.0.1:2", Advertised: true, Path: "/up", Local: TCP("127.0.0.1:80"), Protocol: "http2"}},
+			Reports: Reports{MetricsAddress: ":9102", AccessLog: "stdout"},
+			Upstreams: []Upstream{{Listen: TCP("127.0.0.1:1"), Ejection: balance.Ejection{
+				ServerErrors: balance.Streak{Length: 2, Chance: 100}, BaseTime: time.Minute, Interval: 10 * time.Second,
+			}}},
+		},
 	} {
 		if got, err := configOfJSON(t, fields); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s:\n got %+v, %v\nwant %+v", fields, got, err, want)
@@ -53,9 +64,9 @@ func TestConfigOf(t *testing.T) {
 func TestConfigOfNamesWhatIsWrong(t *testing.T) {
 	for fields, want := range map[string]string{
 		`"Kind":""`: "not registered as a connect-proxy",
-		`"Proxy":{"Config":{"bind_port":"http"}}`:                                         `bind_port is "http"`,
-		`"Proxy":{"Config":{"bind_address":7}}`:                                           "bind_address is 7",
-		`"Proxy":{"Upstreams":[{"LocalBindPort":1,"Config":{"connect_timeout_ms":-1}}]}`:  "Upstreams[0]: connect_timeout_ms",
+		`"Proxy":{"Config":{"bind_port":"http"}}`:                                         "bind_port",
+		`"Proxy":{"Config":{"bind_address":{"a":1}}}`:                                     "bind_address",
+		`"Proxy":{"Upstreams":[{"LocalBindPort":1,"Config":{"connect_timeout_ms":-1}}]}`:  "connect_timeout_ms",
 		`"Proxy":{"Upstreams":[{"LocalBindSocketPath":"/s","LocalBindSocketMode":"rw"}]}`: "LocalBindSocketMode",
 		`"Proxy":{"Upstreams":[{"LocalBindPort":1,"DestinationPeer":"east"}]}`:            "peering",
 	} {

@@ -1,0 +1,58 @@
+package proxy
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+
+	"github.com/legate-mesh/legate/connect"
+	"github.com/legate-mesh/legate/internal/balance"
+)
+
+// localOrderKey carries an *Inbound in a request's context, to the dial that the request may need.
+type localOrderKey struct{}
+
+// newLocalTransports returns the transports to the application, whose address each request names.
+func (p *Proxy) newLocalTransports() transports {
+	return newTransports(p.ctx, func(ctx context.Context, _ []string) (side, error) {
+		conn, err := dialLocal(p.ctx, ctx.Value(localOrderKey{}).(*Inbound))
+		return plainSide{conn}, err
+	})
+}
+
+// sendLocal sends a request to the application that config names.
+func (p *Proxy) sendLocal(r *http.Request, config *Inbound) (*http.Response, error) {
+	r.URL.Host = strconv.FormatUint(balance.Hash(0, config.Local.Address), 36) // it only names a pool
+	answer, err := p.local.send(r.WithContext(context.WithValue(r.Context(), localOrderKey{}, config)), config.Protocol)
+	if err == nil {
+		// It may have passed on an answer from its own upstream, which says nothing about this request.
+		delete(answer.Header, outcomeHeader)
+	}
+	return answer, err
+}
+
+// requestsFrom returns the handler of one mesh connection's requests.
+func (p *Proxy) requestsFrom(conn *connect.Conn, port *inboundPort) http.HandlerFunc {
+	caller, identity := conn.Peer(), identityOf(conn, p.service.Identity())
+	return func(w http.ResponseWriter, r *http.Request) {
+		x := p.begin(w, r, inbound, caller.Service, p.name)
+		defer x.finish()
+		r.Header.Set(identityHeader, identity) // for a permission that matches on it
+		admission, err := p.service.Admit(caller, r, x.cancel)
+		if err != nil {
+			if p.complaints.Allow("denied " + caller.Service) {
+				p.log.Info("denied a request", "from", r.RemoteAddr, "reason", err)
+			}
+			x.refuse(denied)
+			return
+		}
+		defer admission.Release()
+		config := port.config.Load()
+		x.entry.To = config.Local.Address
+		x.relay(hop{path: admission.Path, timeout: config.RequestTimeout, idleTimeout: config.IdleTimeout,
+			send: func(r *http.Request) (*http.Response, error) {
+				r.Header.Set(identityHeader, identity) // again: a Connection header may have had it removed
+				return p.sendLocal(r, config)
+			}})
+	}
+}
