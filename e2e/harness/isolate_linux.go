@@ -2,6 +2,7 @@ package harness
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -25,6 +26,12 @@ const prepareNamespaces = `PATH=$PATH:/usr/sbin:/sbin ip link set lo up && mount
 // What a top-level test does before this call, it does twice: once on each side.
 func Isolated(t *testing.T, body func(t *testing.T)) {
 	t.Helper()
+	IsolatedFor(t, isolatedLimit, body)
+}
+
+// IsolatedFor is Isolated with a time limit of the caller's.
+func IsolatedFor(t *testing.T, limit time.Duration, body func(t *testing.T)) {
+	t.Helper()
 	if isolated() {
 		requireOnlyLoopback(t)
 		body(t)
@@ -40,19 +47,34 @@ func Isolated(t *testing.T, body func(t *testing.T)) {
 	cmd := exec.CommandContext(t.Context(), Tool(t, "unshare"),
 		"--user", "--map-user=1000", "--map-group=1000", "--keep-caps", "--net", "--pid", "--fork", "--kill-child", "--mount-proc",
 		"sh", "-c", prepareNamespaces, "sh",
-		self, "-test.v", "-test.run=^"+regexp.QuoteMeta(t.Name())+"$", fmt.Sprint("-test.timeout=", isolatedLimit))
+		self, "-test.v", "-test.run=^"+regexp.QuoteMeta(t.Name())+"$", fmt.Sprint("-test.timeout=", limit))
 	cmd.Env = append(cleanEnvironment(), sharedBuildVariable+"="+buildDir, BinaryVariable+"="+Binary(t), "TMPDIR="+scratch)
 	cmd.SysProcAttr = processAttributes()
 	var log output
-	cmd.Stdout, cmd.Stderr = &log, &log
-	err = cmd.Run()
-
-	// The margin keeps the go command from taking the copy's lines for this test's.
-	quoted := "| " + strings.ReplaceAll(strings.TrimSpace(log.String()), "\n", "\n| ")
-	if err != nil || !strings.Contains(log.String(), "--- PASS: "+t.Name()+" ") {
-		t.Fatalf("in its namespaces (%v):\n%s", err, quoted)
+	cmd.Stdout = io.MultiWriter(&log, &margin{to: t.Output()})
+	cmd.Stderr = cmd.Stdout
+	if err := cmd.Run(); err != nil || !strings.Contains(log.String(), "--- PASS: "+t.Name()+" ") {
+		t.Fatalf("it did not pass in its namespaces (%v)", err)
 	}
-	t.Log("\n" + quoted)
+}
+
+// margin marks the copy's lines, so that the go command does not take them for this test's.
+type margin struct {
+	to      io.Writer
+	midLine bool
+}
+
+func (m *margin) Write(p []byte) (int, error) {
+	for line := range strings.Lines(string(p)) {
+		if !m.midLine {
+			line = "| " + line
+		}
+		m.midLine = !strings.HasSuffix(line, "\n")
+		if _, err := io.WriteString(m.to, line); err != nil {
+			return 0, err
+		}
+	}
+	return len(p), nil
 }
 
 func requireOnlyLoopback(t *testing.T) {

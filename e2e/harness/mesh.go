@@ -12,6 +12,7 @@ import (
 type Workload struct {
 	Name      string
 	ID        string   // default: Name
+	Host      string   // where the mesh reaches its sidecar; default: 127.0.0.1
 	Port      int      // default: a new Echo server that greets with the ID
 	Upstreams []string // services that it calls
 	Weight    int
@@ -47,9 +48,10 @@ func (a *Agent) Sidecar(w Workload) *Sidecar {
 		sidecar.Proxy.Upstreams = append(sidecar.Proxy.Upstreams, api.Upstream{DestinationName: name, LocalBindPort: port})
 		s.Upstream[name] = Loopback(port)
 	}
-	s.Address = Loopback(sidecar.Port)
+	w.Host = cmp.Or(w.Host, "127.0.0.1")
+	s.Address = Address{Host: w.Host}.At(sidecar.Port)
 	s.Registration = &api.AgentServiceRegistration{
-		ID: w.ID, Name: w.Name, Address: "127.0.0.1", Port: w.Port, Connect: &api.AgentServiceConnect{SidecarService: sidecar},
+		ID: w.ID, Name: w.Name, Address: w.Host, Port: w.Port, Connect: &api.AgentServiceConnect{SidecarService: sidecar},
 	}
 	if w.Weight > 0 {
 		s.Registration.Weights = &api.AgentWeights{Passing: w.Weight, Warning: 1}
