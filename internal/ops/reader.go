@@ -101,6 +101,8 @@ func (r *Reader) block(ctx context.Context, q *Query, tokens Tokens, want state.
 		switch {
 		case err != nil || expired:
 			return reply, err
+		case reply.RulesIndex != 0 && reply.RulesIndex < reply.floor:
+			// A client has the data of a restore, and the token's rules are about to follow.
 		case reply.Index > q.After && !reply.repeats(known):
 			return reply, nil
 		case !reply.Behind:

@@ -126,6 +126,11 @@ func park(t *testing.T) *parked {
 	return p
 }
 
+func (p *parked) restore() {
+	view := p.log.Store.View()
+	p.log.Store.Replace(view.Restored(view, 99))
+}
+
 func TestWhatWakesAWatcher(t *testing.T) {
 	for name, c := range map[string]struct {
 		change        func(*parked)
@@ -138,9 +143,10 @@ func TestWhatWakesAWatcher(t *testing.T) {
 		"its rules change":       {change: func(p *parked) { p.known.set("t", 99, readOpen) }, wakes: true},
 		"its token is deleted":   {change: func(p *parked) { p.known["t"].Set(ops.Grant{}) }, wakes: true, denied: true},
 		"a restore changes nothing": {wakes: true, change: func(p *parked) {
-			view := p.log.Store.View()
-			p.log.Store.Replace(view.Restored(view, 99))
+			p.restore()
+			p.known.set("t", 99, readOpen)
 		}},
+		"a restore has not reached its token": {change: (*parked).restore},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -38,6 +38,25 @@ type subscription struct {
 	Token    string `cbor:",omitempty"`
 }
 
+// check refuses what no node is ever sent.
+func (s subscription) check() error {
+	switch {
+	case !state.Replicable(s.Topic):
+		return model.Refused("this server does not replicate %.64q: upgrade the servers first", s.Topic.Kind)
+	case isToken(s.Topic) && s.Topic != tokenTopic(s.Token):
+		return model.Denied("Permission denied: a node gets a token's rules only by that token's secret")
+	}
+	return nil
+}
+
+// isRedacted reports whether what is pushed depends on the rights of Token.
+func (s subscription) isRedacted() bool { return s.ForToken && !isToken(s.Topic) }
+
+// needsStanding reports whether node is sent it only while it may hold topics whole.
+func (s subscription) needsStanding(node string) bool {
+	return !s.ForToken && !isToken(s.Topic) && !isOpen(s.Topic, node)
+}
+
 // update is a server's message. With an ID and no error, an encoded state.View follows it.
 type update struct {
 	Whole *bool `cbor:",omitempty"` // whether the node may hold topics whole; nothing else is set

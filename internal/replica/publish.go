@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"sync"
 
 	"github.com/legate-mesh/legate/internal/acl"
 	"github.com/legate-mesh/legate/internal/model"
@@ -9,44 +10,51 @@ import (
 	"github.com/legate-mesh/legate/internal/state"
 )
 
+// outlet is the server's end of one subscription.
+type outlet struct {
+	id     uint64
+	key    subscription
+	cancel context.CancelFunc
+
+	mu    sync.Mutex // held from taking a view until it is sent, so that views arrive in order
+	index uint64     // of the topic as the client holds it; zero if it holds nothing yet
+}
+
 // publish pushes one subscription until ctx ends.
-func (s *session) publish(ctx context.Context, r request) error {
-	topic := r.Key.Topic
-	switch {
-	case !state.Replicable(topic):
-		return model.Refused("this server does not replicate %.64q: upgrade the servers first", topic.Kind)
-	case isToken(topic) && topic != tokenTopic(r.Key.Token):
-		return model.Denied("Permission denied: a node gets a token's rules only by that token's secret")
-	}
+func (s *session) publish(ctx context.Context, o *outlet, r request) error {
+	topic := o.key.Topic
 	changes := s.store.Subscribe(topic)
 	defer changes.Release()
 	if err := s.awaitFresh(ctx, r); err != nil {
 		return err
 	}
-	if r.Key.ForToken && !isToken(topic) {
-		return s.publishForToken(ctx, r, changes)
-	}
-
-	shared, release := s.extracts.hold(topic)
+	_, release := s.extracts.hold(topic)
 	defer release()
+	var rules *state.Subscription
+	if o.key.isRedacted() {
+		rules = s.store.Subscribe(tokenTopic(o.key.Token))
+		defer rules.Release()
+	}
 	for {
-		view, changed := changes.Current()
-		allowed, judged := true, (<-chan struct{})(nil)
-		if !isToken(topic) && !isOpen(topic, s.node.Name) {
-			allowed, judged = s.whole.Get()
+		var rightsChanged <-chan struct{}
+		if rules != nil {
+			_, rightsChanged = rules.Current()
+		} else if o.key.needsStanding(s.node.Name) {
+			_, rightsChanged = s.standing.Get()
 		}
-		if allowed {
-			encoded, err := shared.of(view, topic)
-			if err != nil {
-				return err
-			}
-			if err := send(s.stream, update{ID: r.ID}, encoded); err != nil {
-				return err
-			}
+		view, changed := changes.Current()
+		var err error
+		if isToken(topic) {
+			err = s.pushToken(ctx, o, view)
+		} else {
+			err = s.push(ctx, o, false)
+		}
+		if err != nil {
+			return err
 		}
 		select {
 		case <-changed:
-		case <-judged:
+		case <-rightsChanged:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -74,27 +82,50 @@ func (s *session) awaitFresh(ctx context.Context, r request) error {
 	}
 }
 
-// publishForToken pushes what one token may see of a topic, for as long as that token lasts.
-func (s *session) publishForToken(ctx context.Context, r request, changes *state.Subscription) error {
-	rules := s.store.Subscribe(tokenTopic(r.Key.Token))
-	defer rules.Release()
-	for {
-		_, rulesChanged := rules.Current()
-		view, changed := changes.Current()
-		encoded, err := s.redact(ctx, view, r.Key)
-		if err != nil {
-			return err
-		}
-		if err := send(s.stream, update{ID: r.ID}, encoded); err != nil {
-			return err
-		}
-		select {
-		case <-changed:
-		case <-rulesChanged:
-		case <-ctx.Done():
-			return ctx.Err()
+// pushToken sends a token as it is in view, but first all that has changed in
+// the client's other topics. An answer's index counts its token's, so the client
+// would else put a new index on old data, and its watchers would miss the change.
+func (s *session) pushToken(ctx context.Context, o *outlet, view *state.View) error {
+	if view.TokenByDigest(o.key.Topic.Name) != nil { // a deletion waits for nothing
+		for _, other := range s.dataOutlets() {
+			_ = s.push(ctx, other, true) // its own goroutine meets the same error
 		}
 	}
+	// Not a shared extract, which may be newer than view.
+	encoded, err := encode(view.Extract(o.key.Topic))
+	if err != nil {
+		return err
+	}
+	return send(s.stream, update{ID: o.id}, encoded)
+}
+
+// push sends the newest state of a topic, if the node may hold it. With
+// onlyNews it does so only for a client that holds an older one.
+func (s *session) push(ctx context.Context, o *outlet, onlyNews bool) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	view, topic := s.store.View(), o.key.Topic
+	if onlyNews && (o.index == 0 || view.Index(topic) <= o.index) {
+		return nil
+	}
+	if o.key.needsStanding(s.node.Name) && s.awaitStanding(ctx) != holdsWhole {
+		return nil
+	}
+	encoded, err := s.extract(ctx, view, o.key)
+	if err != nil {
+		return err
+	}
+	o.index = view.Index(topic)
+	return send(s.stream, update{ID: o.id}, encoded)
+}
+
+func (s *session) extract(ctx context.Context, view *state.View, key subscription) ([]byte, error) {
+	if key.isRedacted() {
+		return s.redact(ctx, view, key)
+	}
+	shared, release := s.extracts.hold(key.Topic)
+	defer release()
+	return shared.of(view, key.Topic)
 }
 
 func (s *session) redact(ctx context.Context, view *state.View, key subscription) (_ []byte, err error) {

@@ -35,18 +35,18 @@ const maxSubscriptions = 1 << 16
 // session is one client's stream.
 type session struct {
 	*Publisher
-	node   relay.Origin
-	stream *stream
-	whole  watch.Value[bool]
+	node     relay.Origin
+	stream   *stream
+	standing watch.Value[standing]
 
 	running sync.WaitGroup
 	mu      sync.Mutex
-	cancels map[uint64]context.CancelFunc
+	outlets map[uint64]*outlet
 }
 
 // Serve feeds node's replica over conn, until that fails or ctx ends. It closes conn.
 func (p *Publisher) Serve(ctx context.Context, node relay.Origin, conn io.ReadWriteCloser) {
-	s := &session{Publisher: p, node: node, stream: newStream(conn, conn), cancels: make(map[uint64]context.CancelFunc)}
+	s := &session{Publisher: p, node: node, stream: newStream(conn, conn), outlets: make(map[uint64]*outlet)}
 	ctx, cancel := context.WithCancel(ctx)
 	defer s.running.Wait()
 	defer cancel()
@@ -87,7 +87,7 @@ func (s *session) judge(ctx context.Context, agentToken string) (stop func()) {
 				return
 			}
 			_ = send(s.stream, update{Whole: &whole}) // the reader sees a broken stream too
-			s.whole.Set(whole)
+			s.standing.Set(standingOf(whole))
 			select {
 			case <-changed:
 			case <-ctx.Done():
@@ -98,6 +98,21 @@ func (s *session) judge(ctx context.Context, agentToken string) (stop func()) {
 	return func() {
 		cancel()
 		<-stopped
+	}
+}
+
+// awaitStanding returns the node's standing once it has been judged, or when ctx ends.
+func (s *session) awaitStanding(ctx context.Context) standing {
+	for {
+		current, changed := s.standing.Get()
+		if current != unjudged {
+			return current
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return unjudged
+		}
 	}
 }
 
@@ -112,17 +127,23 @@ func (s *session) mayHoldWhole(ctx context.Context, agentToken string) bool {
 func (s *session) begin(ctx context.Context, r request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.cancels[r.ID] != nil {
+	if s.outlets[r.ID] != nil {
 		return
 	}
-	if len(s.cancels) >= maxSubscriptions {
+	if len(s.outlets) >= maxSubscriptions {
 		s.report(r.ID, model.Refused("this node watches more than the fixed limit of %d services, nodes and tokens", maxSubscriptions))
 		return
 	}
-	ctx, s.cancels[r.ID] = context.WithCancel(ctx)
+	if err := r.Key.check(); err != nil {
+		s.report(r.ID, err)
+		return
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	o := &outlet{id: r.ID, key: r.Key, cancel: cancel, index: r.Known}
+	s.outlets[r.ID] = o
 	s.running.Go(func() {
 		defer s.end(r.ID)
-		if err := s.publish(ctx, r); err != nil && !errors.Is(err, context.Canceled) {
+		if err := s.publish(ctx, o, r); err != nil && !errors.Is(err, context.Canceled) {
 			s.report(r.ID, model.Errorf(finalKind(err), "%w", err))
 		}
 	})
@@ -139,10 +160,22 @@ func finalKind(err error) model.ErrorKind {
 func (s *session) end(id uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if cancel := s.cancels[id]; cancel != nil {
-		cancel()
-		delete(s.cancels, id)
+	if o := s.outlets[id]; o != nil {
+		o.cancel()
+		delete(s.outlets, id)
 	}
+}
+
+// dataOutlets returns the subscriptions to anything but a token.
+func (s *session) dataOutlets() (outlets []*outlet) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, o := range s.outlets {
+		if !isToken(o.key.Topic) {
+			outlets = append(outlets, o)
+		}
+	}
+	return outlets
 }
 
 func (s *session) report(id uint64, err error) {

@@ -90,11 +90,12 @@ func (r *Replica) sendRequests(ctx context.Context, s *stream) error {
 	}
 }
 
-// takeRequests returns what the server has not been told yet.
+// takeRequests returns what the server has not been told yet. Tokens come last,
+// so that the server knows what to bring up to date before it sends one.
 func (r *Replica) takeRequests() []request {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	requests := make([]request, 0, len(r.changed))
+	var requests, tokens []request
 	for id := range r.changed {
 		next := request{ID: id, Drop: true}
 		if e := r.byID[id]; e != nil {
@@ -103,10 +104,14 @@ func (r *Replica) takeRequests() []request {
 				next.Known = old.view.Index(e.key.Topic)
 			}
 		}
-		requests = append(requests, next)
+		if isToken(next.Key.Topic) {
+			tokens = append(tokens, next)
+		} else {
+			requests = append(requests, next)
+		}
 	}
 	clear(r.changed)
-	return requests
+	return append(requests, tokens...)
 }
 
 func (r *Replica) receiveUpdates(s *stream) error {
@@ -151,11 +156,7 @@ func (r *Replica) deliver(id uint64, next held) {
 }
 
 func (r *Replica) setStanding(whole bool) {
-	if whole {
-		r.standing.Set(holdsWhole)
-		return
-	}
-	r.standing.Set(holdsByToken)
+	r.standing.Set(standingOf(whole))
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, e := range r.byID {

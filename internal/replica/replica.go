@@ -43,6 +43,13 @@ const (
 	holdsByToken
 )
 
+func standingOf(whole bool) standing {
+	if whole {
+		return holdsWhole
+	}
+	return holdsByToken
+}
+
 // held is a subscription's value. It is zero until the server has answered.
 type held struct {
 	view *state.View
@@ -191,7 +198,7 @@ func (r *Replica) keyFor(want state.Want) subscription {
 // withholds reports whether key is a whole topic that this node may not hold.
 func (r *Replica) withholds(key subscription) bool {
 	s, _ := r.standing.Get()
-	return s == holdsByToken && !key.ForToken && !isOpen(key.Topic, r.config.Relay.Self().Name)
+	return s == holdsByToken && key.needsStanding(r.config.Relay.Self().Name)
 }
 
 // feed is one caller's hold on a topic.

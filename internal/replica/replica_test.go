@@ -206,3 +206,45 @@ func TestAnUnknownTokenIsNotRefusedWithoutALeader(t *testing.T) {
 		}
 	})
 }
+
+// Otherwise an answer would get the token's new index with the old data.
+func TestATokenNeverArrivesBeforeOlderChangesToTheData(t *testing.T) {
+	for name, relink := range map[string]bool{"on one link": false, "on a new link": true} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				p := newPair(t, "agent")
+				unlink := p.link(p.log, nil)
+				defer func() { unlink() }()
+				token := model.Token{AccessorID: model.NewID(), SecretID: "secret"}
+				p.log.Must(&state.CreateToken{Token: new(token)})
+				rules, err := p.Follow(t.Context(), state.Want{Topic: tokenTopic("secret"), Token: "secret"})
+				if err != nil {
+					t.Fatal(err)
+				}
+				defer rules.Release()
+				feed := p.follow("secret")
+				defer feed.Release()
+				for round := range 50 {
+					_, changed := rules.Current()
+					seen := make(chan int)
+					go func() {
+						<-changed
+						view, _ := feed.Current()
+						seen <- len(view.Instances("web"))
+					}()
+					if relink {
+						unlink()
+					}
+					token.ServiceIdentities = []model.ServiceIdentity{{ServiceName: fmt.Sprint("s", round)}}
+					p.log.Must(statetest.Register(fmt.Sprint("more", round), "web", 1), &state.UpdateToken{Token: new(token)})
+					if relink {
+						unlink = p.link(p.log, nil)
+					}
+					if got := <-seen; got != round+3 {
+						t.Fatalf("round %d: the token came with %d instances, want %d", round, got, round+3)
+					}
+				}
+			})
+		})
+	}
+}
