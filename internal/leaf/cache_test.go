@@ -44,7 +44,7 @@ func (m *mesh) rotate() {
 }
 
 func (m *mesh) request(name string) Request {
-	return Request{Name: name, Roots: Roots{m.authority.Public, m.index}, Sign: func(ctx context.Context, publicKey []byte) (model.SignedLeaf, error) {
+	return Request{Name: name, Roots: Roots{CARoots: m.authority.Public, Index: m.index}, Sign: func(ctx context.Context, publicKey []byte) (model.SignedLeaf, error) {
 		m.attempts.Add(1)
 		issuer, err := m.authority.Issuer()
 		if err = errors.Join(err, m.fault(ctx)); err != nil {
@@ -218,6 +218,21 @@ func TestIndexesRiseAcrossARestart(t *testing.T) {
 		m.cache = NewCache()
 		if after := m.web(); after.Index <= before.Index {
 			t.Errorf("index went from %d to %d", before.Index, after.Index)
+		}
+	})
+}
+
+func TestALeafIsFetchedAgainOnceAfterARestore(t *testing.T) {
+	inMesh(t, func(t *testing.T, m *mesh) {
+		before := m.web()
+		m.index++
+		restored := m.request("web")
+		restored.Roots.Floor, restored.Holds = m.index, before.Index
+		m.get(restored)
+		time.Sleep(m.authority.Public.Active().RenewWithin)
+		after, _ := m.get(restored)
+		if again, _ := m.get(restored); after.Index <= before.Index || again != after {
+			t.Errorf("the indexes are %d, then %d and %d; want one renewal", before.Index, after.Index, again.Index)
 		}
 	})
 }

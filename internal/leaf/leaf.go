@@ -40,6 +40,7 @@ func (l *Leaf) Replaced() <-chan struct{} { return l.replaced }
 type Roots struct {
 	model.CARoots
 	Index uint64
+	Floor uint64 // the index of the last restore, or zero
 }
 
 // issue makes a key and has it signed.
@@ -71,10 +72,10 @@ func issue(ctx context.Context, sign SignFunc) (*Leaf, error) {
 // isAhead reports whether the leaf was signed under roots at least as new as these.
 func (l *Leaf) isAhead(roots Roots) bool { return l.RootsIndex >= roots.Index }
 
-// fromActiveRoot reports whether no rotation is known since the leaf was signed.
+// fromActiveRoot reports whether no rotation or restore is known since the leaf was signed.
 func (l *Leaf) fromActiveRoot(roots Roots) bool {
 	active := roots.Active()
-	return l.isAhead(roots) || active != nil && active.ID == l.RootID
+	return l.isAhead(roots) || active != nil && active.ID == l.RootID && l.RootsIndex >= roots.Floor
 }
 
 // usable reports whether peers accept the leaf. l may be nil.

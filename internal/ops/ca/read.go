@@ -33,5 +33,5 @@ func ReadConfiguration() ops.Read[Configuration] {
 }
 
 func rootsOf(view *state.View) leaf.Roots {
-	return leaf.Roots{CARoots: view.Roots(), Index: view.Index(state.RootsTopic)}
+	return leaf.Roots{CARoots: view.Roots(), Index: view.Index(state.RootsTopic), Floor: view.Floor()}
 }
