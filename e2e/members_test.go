@@ -246,7 +246,8 @@ func TestGarbageAndSilenceOnTheClusterPortCostOnlyThatConnection(t *testing.T) {
 		}
 	}
 	membersWaitReady(t, cluster.NewClient().Start())
-	if lines := strings.TrimPrefix(server.Log(), logged); strings.Contains(lines, "[WARN]") || strings.Contains(lines, "[ERROR]") {
+	server.WaitLog("plain text to the cluster port")
+	if lines := strings.TrimPrefix(server.Log(), logged); strings.Count(lines, "[WARN]") != 1 || strings.Contains(lines, "[ERROR]") {
 		t.Errorf("the server logged:\n%s", lines)
 	}
 }

@@ -2,6 +2,7 @@ package link
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/retry"
+	"github.com/legate-mesh/legate/internal/telemetry"
 )
 
 // Admission is a decision to let a dialer in.
@@ -28,13 +30,15 @@ type Acceptor struct {
 	Timeout time.Duration // for a whole handshake
 	Logger  *slog.Logger
 
-	gate gate
+	gate     gate
+	mistakes *slog.Logger // quiet, since strangers cause its lines
 }
 
 // Serve accepts on the listeners until ctx ends. It closes them, and returns
 // once every Admission.Serve has.
 func (a *Acceptor) Serve(ctx context.Context, listeners ...net.Listener) {
 	a.gate = gate{pending: make(map[*wire]struct{}), freed: make(chan struct{}, 1)}
+	a.mistakes = telemetry.Quiet(a.Logger, 10*time.Minute)
 	var wg sync.WaitGroup
 	for _, listener := range listeners {
 		wg.Go(func() { a.acceptLoop(ctx, listener, &wg) })
@@ -73,7 +77,10 @@ func (a *Acceptor) acceptLoop(ctx context.Context, listener net.Listener, wg *sy
 func (a *Acceptor) handle(ctx context.Context, w *wire) {
 	conn, admission, err := a.shakeHands(ctx, w)
 	a.gate.leave(w)
-	if err != nil {
+	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
+		a.mistakes.Warn("a client sent plain text to the cluster port, which is TLS and only for Legate agents; a command or an ingress needs the HTTP port, and a Consul agent cannot join",
+			"from", w.RemoteAddr().String())
+	} else if err != nil {
 		a.Logger.Debug("a connection to the cluster port ended in its handshake", "from", w.RemoteAddr().String(), "error", err)
 	}
 	if err != nil || admission.Serve == nil {
