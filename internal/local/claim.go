@@ -121,6 +121,9 @@ func (s *syncer) takeRefusals(ctx context.Context, r *registry, request model.Sy
 			s.owed.services[id] = repaired
 			continue
 		}
+		if refused.UnknownToken {
+			refused.Reason = "its token, or else the agent's default token, does not exist yet or was deleted"
+		}
 		if last.reason != refused.Reason {
 			s.config.Logger.Warn("the catalog refused a service; register it again with a token that has service:write on it",
 				"service", id, "token_deleted", last.deadToken != "", "error", refused.Reason)
