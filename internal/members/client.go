@@ -198,6 +198,9 @@ func (c *Client) linked() (bool, <-chan struct{}) {
 	return up.session != nil, changed
 }
 
+// Recorded reports whether the cluster lists this client, as it does before it takes a link.
+func (c *Client) Recorded() bool { return c.hasLinked() }
+
 func (c *Client) hasLinked() bool {
 	up, _ := c.current.Get()
 	return up.address.Target != ""

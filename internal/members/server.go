@@ -99,6 +99,9 @@ func (s *Server) ForceLeave(ctx context.Context, id string) error {
 	return s.registrar.markLeft(ctx, id)
 }
 
+// Recorded reports whether this server's own state lists it as a member.
+func (s *Server) Recorded() bool { return s.store.View().Member(s.id) != nil }
+
 // Members lists the cluster as this server knows it, with or without a leader.
 func (s *Server) Members(context.Context) []Listing {
 	news, _ := s.bulletin.notices.Get()

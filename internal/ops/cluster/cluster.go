@@ -20,6 +20,7 @@ type Side interface {
 	Join(ctx context.Context, address string) error
 	Leave(context.Context) error
 	Leaving() bool
+	Recorded() bool
 }
 
 // Membership runs the operations of one agent.
@@ -75,6 +76,8 @@ func (m *Membership) Ready() error {
 	switch {
 	case m.Side.Leaving():
 		return model.Unavailable("the agent is leaving its cluster")
+	case position.KnownLeader() && !m.Side.Recorded():
+		return model.Unavailable("the cluster has not recorded this agent yet; if that lasts, see the leader's log")
 	case position.KnownLeader():
 		return nil
 	case position.Leaderless:
