@@ -107,3 +107,28 @@ func TestAnEncryptKeyIsNeededOnlyAtTheFirstStart(t *testing.T) {
 	server.WriteHCL("disable_keyring_file = true")
 	server.Restart().WaitLog("admits anyone")
 }
+
+func TestAClientIsNeverMoreOpenThanItsServers(t *testing.T) {
+	t.Parallel()
+	server := joinServer(t, memberEncrypt)
+	root := "X-Consul-Token: " + memberRoot
+	for name, settings := range map[string]string{"no default policy": "enabled = true,", "ACLs off": ""} {
+		t.Run(name, func(t *testing.T) {
+			client := harness.New(t, harness.Config{HCL: memberEncrypt + fmt.Sprintf(`acl { %s tokens { agent = %q } }`, settings, memberRoot)})
+			client.Join = []string{server.JoinAddr()}
+			client.Launch()
+			client.WaitLog("stricter than this agent's")
+			membersWaitReady(t, client)
+			client.Get("/v1/agent/connect/ca/leaf/web", root).Want(http.StatusOK, "PRIVATE KEY")
+			client.Get("/v1/agent/connect/ca/leaf/web").Want(http.StatusForbidden, "service:write")
+			client.Get("/v1/health/service/consul?stale", root).Want(http.StatusOK, "serfHealth")
+			if seen := harness.Decode[[]api.ServiceEntry](client.Get("/v1/health/service/consul?stale")); len(seen) != 0 {
+				t.Errorf("the anonymous token sees %d instances", len(seen))
+			}
+			membersWaitReady(t, client.Restart())
+			if restarts := strings.Count(client.Log(), "starting again"); restarts > 1 {
+				t.Errorf("the agent started itself again %d times", restarts)
+			}
+		})
+	}
+}

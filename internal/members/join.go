@@ -73,16 +73,13 @@ func (n *Node) tradeRequest(remote *link.Remote, servers []string) (link.Request
 func (n *Node) joined(address link.Address, conn *link.Conn, welcome link.Welcome) error {
 	before := n.memory.get()
 	err := n.memory.update(func(m *membership) {
-		m.Cluster, m.Proof, m.Servers = conn.Remote.Cluster, welcome.Proof, nil
+		m.Cluster, m.Proof, m.Settings, m.Servers = conn.Remote.Cluster, welcome.Proof, welcome.Settings, nil
 		if isDirect(address, conn, welcome) {
 			m.Servers = welcome.Servers
 		}
 		if n.self.Secrets.Token != nil && n.self.Secrets.Token.Cluster == m.Cluster {
 			entrance := n.self.Secrets.Token.Address
 			m.ByToken, m.Entrance, m.EntranceCA = true, entrance.Target, []byte(entrance.CA)
-		}
-		if m.ByToken {
-			m.Settings = welcome.Settings
 		}
 	})
 	if err != nil {
@@ -91,8 +88,13 @@ func (n *Node) joined(address link.Address, conn *link.Conn, welcome link.Welcom
 	if before.Cluster != conn.Remote.Cluster {
 		n.log.Info("joined the cluster", "datacenter", welcome.Settings.Datacenter, "cluster_ca", conn.Remote.Cluster.Short(), "proof", string(welcome.Proof))
 	}
-	if n.ByToken() && settingsOf(adopt(n.cfg, welcome.Settings)) != settingsOf(n.cfg) {
+	if settingsOf(n.configUnder(n.memory.get())) != settingsOf(n.cfg) {
 		return ErrSettingsChanged
+	}
+	if n.cfg.ACL.Enabled && !welcome.Settings.ACLEnabled {
+		n.aclsOff.Do(func() {
+			n.log.Warn("this agent has ACLs on and its server has them off, so it knows no token; set acl.enabled alike on both")
+		})
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"maps"
 	"net"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -52,7 +53,7 @@ type Options struct {
 // it can prove, and what it remembers of having joined.
 type Node struct {
 	id         string
-	cfg        *config.Config
+	own, cfg   *config.Config // as it was given, and with the cluster's settings
 	dir        *datadir.Dir
 	log        *slog.Logger
 	agentToken func() string
@@ -64,11 +65,12 @@ type Node struct {
 	seeds   *seeds
 	profile watch.Value[model.Profile]
 	leaving atomic.Bool
+	aclsOff sync.Once // for the warning that the servers have them off
 }
 
 // Open loads the node's key, or makes one, and what it remembers.
 func Open(o Options) (*Node, error) {
-	n := &Node{id: o.ID, dir: o.Dir, log: o.Logger, agentToken: o.AgentToken}
+	n := &Node{id: o.ID, own: o.Config, dir: o.Dir, log: o.Logger, agentToken: o.AgentToken}
 	identity, err := loadIdentity(o.Dir)
 	if err != nil {
 		return nil, err

@@ -43,16 +43,16 @@ func HasJoined(path string) bool {
 
 // membership is what a node remembers of its cluster.
 type membership struct {
-	Cluster link.Fingerprint // pinned; zero before the node has joined
-	Proof   model.Proof      `json:",omitempty"`
-	Servers []string         `json:",omitempty"` // cluster addresses, unless it came through an ingress
-	Chain   [][]byte         `json:",omitempty"` // a server's certificate
+	Cluster  link.Fingerprint // pinned; zero before the node has joined
+	Proof    model.Proof      `json:",omitempty"`
+	Servers  []string         `json:",omitempty"` // cluster addresses, unless it came through an ingress
+	Chain    [][]byte         `json:",omitempty"` // a server's certificate
+	Settings link.Settings    `json:",omitzero"`  // as the last server gave them
 
 	// The rest is for a node that came by a join token.
-	ByToken    bool          `json:",omitempty"`
-	Entrance   string        `json:",omitempty"` // the token's address
-	EntranceCA []byte        `json:",omitempty"`
-	Settings   link.Settings `json:",omitzero"`
+	ByToken    bool   `json:",omitempty"`
+	Entrance   string `json:",omitempty"` // the token's address
+	EntranceCA []byte `json:",omitempty"`
 }
 
 // memory keeps a membership on disk.

@@ -1,6 +1,7 @@
 package members
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -14,8 +15,8 @@ import (
 // takes longer, the agent starts without the cluster's settings, and again with them.
 const settleWait = 1500 * time.Millisecond
 
-// Settle returns the configuration to run with: for a node that comes by a join
-// token, its own with the cluster's settings. Call it before anything else uses the Node.
+// Settle returns the configuration to run with: the node's own, with what it
+// takes of the cluster's settings. Call it before anything else uses the Node.
 func (n *Node) Settle(ctx context.Context) (*config.Config, error) {
 	if token := n.self.Secrets.Token; token != nil && n.cluster() != token.Cluster {
 		ctx, cancel := context.WithTimeout(ctx, settleWait)
@@ -24,10 +25,24 @@ func (n *Node) Settle(ctx context.Context) (*config.Config, error) {
 			return nil, err
 		}
 	}
-	if m := n.memory.get(); m.ByToken {
-		n.configure(adopt(n.cfg, m.Settings))
+	m := n.memory.get()
+	n.configure(n.configUnder(m))
+	if !m.ByToken && settingsOf(n.cfg) != settingsOf(n.own) {
+		n.log.Warn("the servers' ACL settings are stricter than this agent's, so it uses theirs; set acl.enabled and acl.default_policy as they do",
+			"default_policy", n.cfg.ACL.DefaultPolicy)
 	}
 	return n.cfg, nil
+}
+
+// configUnder returns the configuration that the node should run with as the member m.
+func (n *Node) configUnder(m membership) *config.Config {
+	switch {
+	case m.ByToken:
+		return adopt(n.own, m.Settings)
+	case n.own.Server, n.own.Dev: // under -dev, a restart would forget the settings again
+		return n.own
+	}
+	return tighten(n.own, m.Settings)
 }
 
 // enroll has the agent at address admit the node, or if it is a client name
@@ -80,5 +95,18 @@ func adopt(cfg *config.Config, s link.Settings) *config.Config {
 	if c.Server { // a client hears of this one with the roots, and needs no restart for it
 		c.Connect.Enabled = s.MeshEnabled
 	}
+	return &c
+}
+
+// tighten returns cfg with ACLs that are no weaker than the cluster's. A client
+// decides by itself who gets the leaves and the catalog that it holds, so a line
+// that is missing from its file must not open them to everyone.
+func tighten(cfg *config.Config, s link.Settings) *config.Config {
+	if !s.ACLEnabled || cfg.ACL.Enabled && (cfg.ACL.DefaultPolicy == "deny" || s.ACLDefaultPolicy != "deny") {
+		return cfg
+	}
+	c := *cfg
+	c.ACL.Enabled, c.ACL.DefaultPolicy = true, s.ACLDefaultPolicy
+	c.DefaultIntentionPolicy = cmp.Or(c.DefaultIntentionPolicy, s.DefaultIntentionPolicy) // unset, it follows the ACLs
 	return &c
 }
