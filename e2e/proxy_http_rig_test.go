@@ -91,6 +91,16 @@ func (c httpCaller) send(method, path, body string, header map[string]string) (h
 	return result, err
 }
 
+func (c httpCaller) text(path string) (string, error) {
+	answer, err := c.open(http.MethodGet, path, nil, nil)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = answer.Body.Close() }()
+	text, err := io.ReadAll(answer.Body)
+	return string(text), err
+}
+
 // gets is a check that a GET has that status, and unless id is empty comes from that application.
 func (c httpCaller) gets(path string, status int, id string) func() error {
 	return func() error {

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -266,4 +267,83 @@ func TestProxyDeniesAllWhileItsTokenMayNotReadTheIntentions(t *testing.T) {
 	_, _, err = a.API().ACL().TokenUpdate(token, nil)
 	harness.Check(t, err)
 	harness.Eventually(t, "callers to be let in again", answeredBy(upstream, "db"))
+}
+
+func TestProxyKeepsItsRulesWhenItsAgentRestartsWithNoServers(t *testing.T) {
+	t.Parallel()
+	cluster := harness.StartCluster(t, 1, 1, harness.Config{})
+	client := cluster.Clients[0]
+	declareProtocol(client, "api", "http")
+	denyPath(client, "/admin")
+	web, called := webCalling(client, "http", serveHTTP(t, mirrorApp("api", http.StatusOK)))
+	caller := newHTTPCaller(t, web.Upstream["api"])
+	harness.Eventually(t, "traffic", caller.gets("/", http.StatusOK, "api"))
+
+	cluster.Servers[0].Kill()
+	client.Kill()
+	called.WaitLog("no answer from the agent")
+	client.Start()
+	// The agent waits 2 s for the central settings.
+	harness.Throughout(t, 4*time.Second, "the rules", func() error {
+		return errors.Join(caller.gets("/", http.StatusOK, "api")(), caller.gets("/admin", http.StatusForbidden, "")())
+	})
+}
+
+func TestProxySetsAnAffinityCookieAndLeavesNothingOfARemovedUpstream(t *testing.T) {
+	t.Parallel()
+	a := harness.Dev(t, harness.Config{})
+	declareProtocol(a, "api", "http2")
+	writeEntries(t, a, `Kind = "service-resolver", Name = "api"
+		LoadBalancer { Policy = "maglev", HashPolicies = [{ Field = "cookie", FieldValue = "seat", CookieConfig { Session = true } }] }`)
+	for _, id := range []string{"api-1", "api-2"} {
+		a.Sidecar(harness.Workload{Name: "api", ID: id, Port: serveHTTP(t, mirrorApp(id, http.StatusOK))})
+	}
+	profiles := newHTTPCaller(t, harness.Loopback(harness.Port(t)))
+	web := a.Sidecar(harness.Workload{Name: "web", Upstreams: []string{"api"}, Args: []string{"-pprof-addr", profiles.address}})
+	caller := newHTTPCaller(t, web.Upstream["api"])
+	first, err := caller.send(http.MethodGet, "/", "", nil)
+	harness.Check(t, err)
+	cookie, _, _ := strings.Cut(first.Header.Get("Set-Cookie"), ";")
+	for range 12 {
+		next, err := caller.send(http.MethodGet, "/", "", map[string]string{"Cookie": cookie})
+		if err != nil || next.Saw.ID != first.Saw.ID || next.Saw.Proto != "HTTP/2.0" || next.Header["Set-Cookie"] != nil {
+			t.Fatalf("with the cookie %q from %s: %+v, %v", cookie, first.Saw.ID, next, err)
+		}
+	}
+
+	ofTheUpstream := regexp.MustCompile(`proxy\.\(\*planner\)|proxy\.handover|\(\*Service\)\.discover|http2clientConnReadLoop`)
+	running := func() []string {
+		text, err := profiles.text("/debug/pprof/goroutine?debug=1")
+		harness.Check(t, err)
+		return slices.Compact(slices.Sorted(slices.Values(ofTheUpstream.FindAllString(text, -1))))
+	}
+	if kinds := running(); len(kinds) != 4 {
+		t.Fatalf("the upstream runs %q, so this test would miss a leak", kinds)
+	}
+	web.Registration.Connect.SidecarService.Proxy.Upstreams = nil
+	harness.Check(t, a.API().Agent().ServiceRegister(web.Registration))
+	harness.Eventually(t, "the upstream's goroutines to end", func() error {
+		if kinds := running(); len(kinds) > 0 {
+			return fmt.Errorf("still there: %q", kinds)
+		}
+		return nil
+	})
+}
+
+func TestEntriesThatCannotCompileAreRefusedByName(t *testing.T) {
+	t.Parallel()
+	a := harness.Dev(t, harness.Config{})
+	declareProtocol(a, "api", "http")
+	a.Put("/v1/config", `{"Kind":"service-resolver","Name":"a","Redirect":{"Service":"b"}}`).Want(http.StatusOK)
+	for _, tt := range []struct{ kind, name, fields, cause string }{
+		{"service-resolver", "b", `"Redirect":{"Service":"a"}`, "circular"},
+		{"service-splitter", "api", `"Splits":[{"Weight":100,"ServiceSubset":"v9"}]`, "does not have a subset"},
+		{"service-splitter", "api", `"Splits":[{"Weight":90}]`, "must be 100"},
+		{"service-router", "db", `"Routes":[{"Match":{"HTTP":{"PathPrefix":"/"}}}]`, "tcp"},
+		{"service-intentions", "db", `"Sources":[{"Name":"web","Permissions":[{"Action":"allow","HTTP":{"PathPrefix":"/"}}]}]`, "tcp"},
+	} {
+		a.Put("/v1/config", fmt.Sprintf(`{"Kind":%q,"Name":%q,%s}`, tt.kind, tt.name, tt.fields)).
+			Want(http.StatusBadRequest, fmt.Sprintf("%s %q", tt.kind, tt.name), tt.cause)
+		a.Get("/v1/config/" + tt.kind + "/" + tt.name).Want(http.StatusNotFound)
+	}
 }

@@ -1,8 +1,8 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -27,13 +27,8 @@ func awaitProxyMetrics(t *testing.T, address string, lines ...string) {
 	t.Helper()
 	scraper := newHTTPCaller(t, address)
 	harness.Eventually(t, "the proxy's metrics", func() error {
-		answer, err := scraper.open(http.MethodGet, "/metrics", nil, nil)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = answer.Body.Close() }()
-		text, _ := io.ReadAll(answer.Body)
-		return holdsAll(string(text), lines...)
+		text, err := scraper.text("/metrics")
+		return cmp.Or(err, holdsAll(text, lines...))
 	})
 }
 

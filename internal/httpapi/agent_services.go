@@ -60,7 +60,8 @@ func (h localServiceHandlers) service(r *Request) error {
 	if err != nil {
 		return err
 	}
-	service, err := h.node.Service(r.Context(), r.Caller, thisnode.ServiceQuery{ID: id, Hash: r.Query.Get("hash"), Deadline: r.Deadline})
+	query := thisnode.ServiceQuery{ID: id, Hash: r.Query.Get("hash"), Deadline: r.Deadline, NeedsDefaults: r.Query.Has("merge-central-config")}
+	service, err := h.node.Service(r.Context(), r.Caller, query)
 	if err != nil {
 		return err
 	}

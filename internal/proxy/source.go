@@ -47,6 +47,8 @@ type registrationSource struct {
 	watch  apiclient.Watch[*api.AgentService]
 	config *watch.Value[Config]
 	err    error // why the newest registration was not taken
+
+	following bool
 }
 
 func newRegistrationSource(client *api.Client, id string, config *watch.Value[Config], log *slog.Logger) *registrationSource {
@@ -56,6 +58,9 @@ func newRegistrationSource(client *api.Client, id string, config *watch.Value[Co
 		Log:     log,
 		Publish: s.take,
 		Fetch: func(q *api.QueryOptions) (*api.AgentService, *api.QueryMeta, error) {
+			// An agent that restarts while the servers are down has no central settings.
+			// Taking its answer would turn an HTTP service into a TCP one.
+			q.MergeCentralConfig = s.following
 			registered, meta, err := client.Agent().Service(id, q)
 			if apiclient.Status(err) == http.StatusNotFound {
 				err = fmt.Errorf("no proxy with the ID %q is registered on this agent: %w", id, err)
@@ -85,6 +90,7 @@ func (s *registrationSource) first(ctx context.Context) error {
 // nothing: schedulers deregister a task before they stop it.
 func (s *registrationSource) follow(ctx context.Context) error {
 	var trouble telemetry.Trouble
+	s.following = true
 	s.watch.Publish = func(registered *api.AgentService) {
 		s.take(registered)
 		if trouble.Changed(s.err) && s.err != nil {

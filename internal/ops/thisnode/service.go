@@ -2,6 +2,7 @@ package thisnode
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -45,6 +46,8 @@ type ServiceQuery struct {
 	// Hash, if set, makes the query wait until the service's ContentHash is another, or until Deadline.
 	Hash     string
 	Deadline time.Time
+	// NeedsDefaults makes it an error if a proxy's central settings cannot be had for now.
+	NeedsDefaults bool
 }
 
 // Service returns a service with its central settings merged in, and its ContentHash.
@@ -86,6 +89,8 @@ func (r *Reader) awaitChange(ctx context.Context, secret string, token ops.Token
 			service = view.WithDefaults(service)
 		case model.KindOf(err) == model.KindDenied:
 			return nil, err
+		case q.NeedsDefaults && (model.IsPassing(err) || errors.Is(err, context.DeadlineExceeded)):
+			return nil, model.Unavailable("reading the central settings of %q: %w", q.ID, err)
 		default:
 			wait = min(wait, defaultsWait)
 		}
