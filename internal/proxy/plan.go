@@ -3,7 +3,6 @@ package proxy
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -123,25 +122,6 @@ func (p *planner) run(ctx context.Context, config Upstream) {
 	_ = w.Follow(ctx) // it fails only with the token, which ends the service too
 }
 
-// fetchChain returns a service's chain for a caller that speaks protocol to it, or with "" what it declares.
-func fetchChain(client *api.Client, service, protocol string, q *api.QueryOptions) (*chain.Chain, *api.QueryMeta, error) {
-	answer := struct{ Chain *chain.Chain }{new(chain.Chain)}
-	if protocol == "" || chain.IsHTTP(protocol) {
-		// The client's own type would drop the splits' header changes and the resolvers' request timeouts.
-		meta, err := client.Raw().Query("/v1/discovery-chain/"+service, &answer, q)
-		return cmp.Or(answer.Chain, new(chain.Chain)), meta, err
-	}
-	typed, meta, err := client.DiscoveryChain().Get(service, &api.DiscoveryChainOptions{OverrideProtocol: chain.TCP}, q)
-	if err != nil {
-		return nil, nil, err
-	}
-	encoded, err := json.Marshal(typed.Chain)
-	if err != nil {
-		return nil, nil, err
-	}
-	return answer.Chain, meta, json.Unmarshal(encoded, answer.Chain)
-}
-
 // install keeps the clusters that stay, and closes the others.
 func (p *planner) install(config Upstream, from tabled) {
 	config.Protocol, config.Ejection = cmp.Or(config.Protocol, from.protocol), cmp.Or(config.Ejection, balance.DefaultEjection)
@@ -195,22 +175,4 @@ func (p *planner) current(ctx context.Context) (*plan, error) {
 			return newest, fmt.Errorf("the agent has not sent the discovery chain of %s", newest.Target)
 		}
 	}
-}
-
-// A rawScope is the lifetime of a port's TCP connections. They end when its service
-// comes to speak HTTP: a caller that keeps one open would bypass the rules for ever.
-type rawScope struct {
-	ctx context.Context
-	cut context.CancelFunc
-}
-
-// under returns the context of the connections that open from now on.
-func (s *rawScope) under(parent context.Context, protocol string) context.Context {
-	if s.ctx == nil || s.ctx.Err() != nil {
-		s.ctx, s.cut = context.WithCancel(parent)
-	}
-	if chain.IsHTTP(protocol) {
-		s.cut()
-	}
-	return s.ctx
 }

@@ -7,12 +7,10 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/hashicorp/consul/api"
 
 	"github.com/legate-mesh/legate/internal/apiclient"
-	"github.com/legate-mesh/legate/internal/chain"
 	"github.com/legate-mesh/legate/internal/telemetry"
 	"github.com/legate-mesh/legate/internal/watch"
 )
@@ -98,29 +96,4 @@ func (s *registrationSource) follow(ctx context.Context) error {
 		}
 	}
 	return s.watch.Follow(ctx)
-}
-
-// followProtocol keeps in config the protocol that the service's entries declare,
-// for a proxy that has no registration to tell it. Until the agent says, it is TCP.
-func followProtocol(ctx context.Context, client *api.Client, config *watch.Value[Config], log *slog.Logger) (stop func()) {
-	next, _ := config.Get()
-	w := apiclient.Watch[*chain.Chain]{
-		What: "protocol of " + next.Service,
-		Log:  log,
-		Fetch: func(q *api.QueryOptions) (*chain.Chain, *api.QueryMeta, error) {
-			return fetchChain(client, next.Service, "", q)
-		},
-		Publish: func(own *chain.Chain) {
-			next.Inbound.Protocol = own.Protocol
-			config.Set(next)
-		},
-	}
-	_ = w.First(ctx) // Follow tries again, and logs
-	ctx, cancel := context.WithCancel(ctx)
-	var following sync.WaitGroup
-	following.Go(func() { _ = w.Follow(ctx) })
-	return func() {
-		cancel()
-		following.Wait()
-	}
 }
