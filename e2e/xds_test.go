@@ -30,12 +30,13 @@ import (
 // xdsMesh is a client agent under default deny, on which "web" has a sidecar
 // that one ADS client follows in each form of the protocol.
 type xdsMesh struct {
-	agent   *harness.Agent
-	conn    *grpc.ClientConn
-	token   *api.ACLToken
-	port    int // of web's sidecar
-	clients map[string]*xdstest.Client
-	db      *harness.Sidecar // a built-in proxy, which also calls web
+	agent     *harness.Agent
+	conn      *grpc.ClientConn
+	token     *api.ACLToken
+	port      int // of web's sidecar
+	checkPort int // the only one for an exposed check
+	clients   map[string]*xdstest.Client
+	db        *harness.Sidecar // a built-in proxy, which also calls web
 }
 
 func (m *xdsMesh) register(upstreams string) {
@@ -60,12 +61,12 @@ const xdsDB = `{"DestinationName": "db", "LocalBindPort": 9191}`
 
 func TestXDS(t *testing.T) {
 	t.Parallel()
-	port := harness.Port(t)
-	cluster, agent := aclCluster(t, 1, fmt.Sprintf("ports { grpc = %d }", port))
+	port, checkPort := harness.Port(t), harness.Port(t)
+	cluster, agent := aclCluster(t, 1, fmt.Sprintf("ports { grpc = %d, expose_min_port = %[2]d, expose_max_port = %[2]d }", port, checkPort))
 	conn, err := grpc.NewClient("passthrough:///"+agent.At(port), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	harness.Check(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	m := &xdsMesh{agent: agent, conn: conn, token: aclServiceToken(t, agent, "web", ""), port: harness.Port(t), clients: map[string]*xdstest.Client{}}
+	m := &xdsMesh{agent: agent, conn: conn, token: aclServiceToken(t, agent, "web", ""), port: harness.Port(t), checkPort: checkPort, clients: map[string]*xdstest.Client{}}
 	m.register(xdsDB)
 	m.db = agent.Sidecar(harness.Workload{Name: "db", Upstreams: []string{"web"}})
 	agent.SetIntention("web", "db", api.IntentionActionAllow)
@@ -79,6 +80,7 @@ func TestXDS(t *testing.T) {
 		t.Run("follows intentions", m.followsIntentions) &&
 		t.Run("follows the roots", m.followsRoots) &&
 		t.Run("follows the chain and a prepared query", m.followsTheChain) &&
+		t.Run("exposes the paths of checks", m.exposesChecks) &&
 		t.Run("logs a rejection once", m.rejects) &&
 		t.Run("follows the registration with no server", func(t *testing.T) { m.dropsAnUpstream(t, cluster.Servers[0]) }) &&
 		t.Run("ends with the token", m.endsWithTheToken)
@@ -261,6 +263,23 @@ func xdsHasClusters(want int) func(xdstest.Config) error {
 		}
 		return nil
 	}
+}
+
+func (m *xdsMesh) exposesChecks(t *testing.T) {
+	has := func(want bool) func(xdstest.Config) error {
+		return func(config xdstest.Config) error {
+			if got := config.Listeners[fmt.Sprintf("exposed_path_health_%[1]d:127.0.0.1:%[1]d", m.checkPort)] != nil; got != want {
+				return fmt.Errorf("the listeners are %v", slices.Sorted(maps.Keys(config.Listeners)))
+			}
+			return nil
+		}
+	}
+	m.agent.Put("/v1/config", `{"Kind": "service-defaults", "Name": "web", "Expose": {"Checks": true}}`).Want(200)
+	m.agent.Put("/v1/agent/check/register", fmt.Sprintf(`{"Name": "health", "ServiceID": "web", "HTTP": "http://127.0.0.1:%d/health", "Interval": "1h"}`, harness.Port(t))).Want(200)
+	m.bothSee(t, "a listener for the check", has(true))
+	m.agent.Put("/v1/agent/check/deregister/health", "").Want(200)
+	m.bothSee(t, "its removal", has(false))
+	m.bothSee(t, "its cluster's removal", xdsHasClusters(4))
 }
 
 func (m *xdsMesh) rejects(t *testing.T) {

@@ -33,6 +33,7 @@ type Snapshot struct {
 	Intentions   []*api.Intention // those that apply to the proxy's service
 	DefaultAllow bool
 	Upstreams    []Upstream
+	Exposed      []api.ExposePath // the proxy's own, and those of its service's checks
 	// Problems say what the proxy has to do without, and why.
 	Problems []error
 }
@@ -41,6 +42,8 @@ type Snapshot struct {
 type Registrations interface {
 	// Service also returns a channel that is closed when the service changes or goes.
 	Service(id string) (*model.Service, <-chan struct{}, error)
+	// ExposedChecks returns the paths that a proxy must serve for its service's checks.
+	ExposedChecks(proxyID string) ([]api.ExposePath, <-chan struct{})
 }
 
 // Leaves gives out services' certificates, as ca.Leaves does.
@@ -190,6 +193,9 @@ func (p *proxy) gather(ctx context.Context, service string) (*Snapshot, error) {
 		}
 		s.Proxy = view.WithDefaults(registered)
 	}
+	checks, checksChanged := p.Local.ExposedChecks(p.id)
+	p.tracker.wakeOn(checksChanged)
+	s.Exposed = slices.Concat(s.Proxy.Proxy.Expose.Paths, checks)
 	return s, p.addUpstreams(ctx, caller, s)
 }
 

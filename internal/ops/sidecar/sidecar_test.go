@@ -76,6 +76,8 @@ func (a *agent) Service(string) (*model.Service, <-chan struct{}, error) {
 	return proxy, changed, nil
 }
 
+func (*agent) ExposedChecks(string) ([]api.ExposePath, <-chan struct{}) { return nil, nil }
+
 func (a *agent) Get(ctx context.Context, q ca.LeafQuery) (*leaf.Leaf, bool, error) {
 	if q.After > 0 && !retry.Sleep(ctx, time.Hour) {
 		return nil, false, ctx.Err()

@@ -19,7 +19,7 @@ import (
 // addExposedPaths adds plain-text listeners for the paths that are open to callers outside the mesh.
 func (b *builder) addExposedPaths() {
 	byPort := map[int][]api.ExposePath{}
-	for _, path := range b.Proxy.Proxy.Expose.Paths {
+	for _, path := range b.Exposed {
 		byPort[path.ListenerPort] = append(byPort[path.ListenerPort], path)
 	}
 	for port, paths := range byPort {

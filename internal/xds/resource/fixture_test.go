@@ -82,6 +82,8 @@ func (m *mesh) Service(id string) (*model.Service, <-chan struct{}, error) {
 	return m.proxies[id], nil, nil
 }
 
+func (*mesh) ExposedChecks(string) ([]api.ExposePath, <-chan struct{}) { return nil, nil }
+
 func (m *mesh) Get(ctx context.Context, q ca.LeafQuery) (*leaf.Leaf, bool, error) {
 	if q.After > 0 {
 		<-ctx.Done()
