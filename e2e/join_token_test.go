@@ -77,6 +77,7 @@ func TestEachBadTokenIsRefusedInWordsOfItsOwn(t *testing.T) {
 		"is spent":                   joinNode(t, "n", spent),
 		"was revoked":                joinNode(t, "n", revoked),
 		"cut short":                  joinNode(t, "n", good[:len(good)-9]),
+		"the join token is empty":    joinNode(t, "n", ""),
 		"not a join token":           joinNode(t, "n", memberRoot),
 		"is for another cluster":     joinNode(t, "n", joinToken(stranger, "-address", server.JoinAddr())),
 		"wrong role":                 joinNode(t, "n", good, "-server"),

@@ -76,6 +76,10 @@ func (l *loader) completeJoin() {
 		l.JoinToken = token
 	}
 	l.JoinToken = Secret(strings.TrimSpace(string(l.JoinToken)))
+	// With no other way in, the agent would wait alone for ever.
+	if l.isSet("join_token") && l.JoinToken == "" && !l.Server && len(l.StartJoin)+len(l.RetryJoin) == 0 && !l.hasRunBefore() {
+		l.fail("join_token", "the join token is empty: give the one that legate join-token create prints")
+	}
 	l.StartJoin = l.joinAddresses("start_join", l.StartJoin)
 	l.RetryJoin = l.joinAddresses("retry_join", l.RetryJoin)
 }
