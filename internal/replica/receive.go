@@ -3,11 +3,13 @@ package replica
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/legate-mesh/legate/internal/link"
 	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/retry"
 	"github.com/legate-mesh/legate/internal/state"
@@ -31,7 +33,7 @@ func (r *Replica) Run(ctx context.Context, trouble func(error)) {
 			}
 			if time.Since(began) > steadyStream {
 				backoff.Reset()
-			} else if now, _ := r.config.Relay.Position(); now.Next == position.Next && ctx.Err() == nil && !model.IsPassing(err) {
+			} else if now, _ := r.config.Relay.Position(); now.Next == position.Next && ctx.Err() == nil && !isLinkFault(err) {
 				trouble(err)
 			}
 			again = time.After(backoff.Next())
@@ -43,6 +45,9 @@ func (r *Replica) Run(ctx context.Context, trouble func(error)) {
 		}
 	}
 }
+
+// isLinkFault reports whether err is one that the link logs by itself.
+func isLinkFault(err error) bool { return model.IsPassing(err) || errors.Is(err, link.ErrClosed) }
 
 // exchange subscribes to all that is held and takes in updates, until conn fails.
 func (r *Replica) exchange(ctx context.Context, conn io.ReadWriteCloser) error {

@@ -1,16 +1,20 @@
 package replica
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/legate-mesh/legate/internal/acl"
+	"github.com/legate-mesh/legate/internal/link"
 	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/relay"
 	"github.com/legate-mesh/legate/internal/state"
@@ -245,6 +249,47 @@ func TestATokenNeverArrivesBeforeOlderChangesToTheData(t *testing.T) {
 					}
 				}
 			})
+		})
+	}
+}
+
+// failing is a stream that reads as err once the other end has closed it.
+type failing struct {
+	net.Conn
+	err error
+}
+
+func (f failing) Read(p []byte) (int, error) {
+	n, err := f.Conn.Read(p)
+	if err != nil {
+		err = f.err
+	}
+	return n, err
+}
+
+func TestALostLinkIsNotTheReplicasTrouble(t *testing.T) {
+	for cause, want := range map[error]bool{link.ErrClosed: false, errors.New("a bad frame"): true} {
+		synctest.Test(t, func(t *testing.T) {
+			tracker := relay.NewTracker(false, time.Second)
+			tracker.SetNext("link", false)
+			way := relay.New(relay.Origin{}, tracker, func(context.Context, string) (net.Conn, error) {
+				near, far := net.Pipe()
+				go func() {
+					defer func() { _ = far.Close() }()
+					_, _ = http.ReadRequest(bufio.NewReader(far))
+					_, _ = io.WriteString(far, "HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: legate\r\n\r\n")
+					_, _ = far.Read(make([]byte, 64)) // the agent's token
+				}()
+				return failing{near, cause}, nil
+			})
+			r := New(Config{Relay: way, AgentToken: new(watch.Value[string]).Get})
+			defer r.Close()
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			told := false
+			if r.Run(ctx, func(error) { told = true }); told != want {
+				t.Errorf("%v: told = %v, want %v", cause, told, want)
+			}
 		})
 	}
 }
