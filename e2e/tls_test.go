@@ -1,10 +1,13 @@
 package e2e
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/legate-mesh/legate/e2e/harness"
@@ -83,4 +86,45 @@ func TestHTTPSWithReloadAndAUnixSocket(t *testing.T) {
 	agent.CLI("reload", "-http-addr="+socket).OK()
 	info(next, identity(next)...).OK()
 	info(next, identity(live)...).Fails(1)
+}
+
+func TestAReloadReachesEveryListener(t *testing.T) {
+	t.Parallel()
+	live, next := tlsMakeFiles(t), tlsMakeFiles(t)
+	files := func(directory string) string {
+		return fmt.Sprintf(`tls {
+			defaults { ca_file = "%[1]s/consul-agent-ca.pem", cert_file = "%[1]s/dc1-server-consul-0.pem", key_file = "%[1]s/dc1-server-consul-0-key.pem" }
+			internal_rpc { verify_incoming = true, verify_outgoing = true }
+		}`+"\n", directory)
+	}
+	server := harness.New(t, harness.Config{Args: []string{"-server", "-bootstrap"}})
+	server.HCL = files(live) + fmt.Sprintf("ports { https = %d, grpc_tls = %d }", server.HTTPS, server.GRPCTLS)
+	server.Start().WaitLeader()
+
+	authority, err := os.ReadFile(filepath.Join(next, "consul-agent-ca.pem"))
+	harness.Check(t, err)
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(authority)
+	showsNext := func(port int) error {
+		conn, err := tls.Dial("tcp", server.At(port), &tls.Config{RootCAs: roots, ServerName: "localhost", NextProtos: []string{"h2"}})
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	}
+	if showsNext(server.HTTPS) == nil || showsNext(server.GRPCTLS) == nil {
+		t.Fatal("the old certificate passes for the new one")
+	}
+	linked := joinWith(t, server, files(live))
+	membersWaitReady(t, linked)
+
+	for _, name := range []string{"consul-agent-ca.pem", "dc1-server-consul-0.pem", "dc1-server-consul-0-key.pem"} {
+		harness.Check(t, os.Rename(filepath.Join(next, name), filepath.Join(live, name)))
+	}
+	server.Signal(syscall.SIGHUP)
+	server.WaitLog("reloaded the configuration")
+	harness.Check(t, showsNext(server.HTTPS))
+	harness.Check(t, showsNext(server.GRPCTLS))
+	newcomer := joinWith(t, server, files(live)) // it has only the new CA and certificate
+	membersBecome(t, server, membersAlive(server, linked, newcomer))
 }
