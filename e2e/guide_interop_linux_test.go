@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -72,7 +73,18 @@ func (g *guide) command(script string, env ...string) harness.Command {
 // run runs a block of commands, which must succeed, and returns what they print.
 func (g *guide) run(name string, env ...string) string {
 	g.t.Helper()
-	return harness.Run(g.t, g.command(g.block(name), env...)).OK()
+	shell := harness.Start(g.t, g.command(g.block(name), env...))
+	// A block starts up to four large programs, one after another.
+	harness.Within(g.t, 4*harness.Patience, name, func() error {
+		if !shell.Exited() {
+			return errors.New("the commands still run")
+		}
+		return nil
+	})
+	if status := shell.Wait(); status != 0 {
+		g.t.Fatalf("%s: status %d:\n%s", name, status, shell.Log())
+	}
+	return shell.Stdout()
 }
 
 // startCluster starts servers under default deny, and the client agent that the

@@ -30,9 +30,9 @@ func startTraefik(g *guide) traefik {
 	return traefik{t: g.t, Process: harness.Start(g.t, g.command(g.block("Start Traefik"), "TOKEN="+g.token("traefik")))}
 }
 
-func (p traefik) get(host string) harness.Response {
-	return harness.NewSite(p.t, "127.0.0.3:8000").Get("/", "Host: "+host)
-}
+func (p traefik) site() harness.Site { return harness.NewSite(p.t, "127.0.0.3:8000") }
+
+func (p traefik) get(host string) harness.Response { return p.site().Get("/", "Host: "+host) }
 
 // routes checks that requests for host have just these outcomes, which are bodies or, for failures, statuses.
 func (p traefik) routes(host string, want ...string) func() error {
@@ -155,6 +155,13 @@ func TestInteropTraefikCallsIntoTheMesh(t *testing.T) {
 		for service, answer := range answers {
 			harness.Eventually(t, "a call under the new root", proxy.routes(service+".example", answer))
 		}
+
+		// Declared as HTTP, the service's sidecar decides each of Traefik's requests.
+		agent.Put("/v1/config", `{"Kind":"service-defaults","Name":"shop","Protocol":"http"}`).Want(http.StatusOK)
+		agent.Put("/v1/config", `{"Kind":"service-intentions","Name":"shop","Sources":[{"Name":"traefik","Permissions":[
+			{"Action":"deny","HTTP":{"PathPrefix":"/admin"}}, {"Action":"allow","HTTP":{"PathPrefix":"/"}}]}]}`).Want(http.StatusOK)
+		harness.Eventually(t, "a denied path", func() error { return proxy.site().Get("/admin", "Host: shop.example").Is(http.StatusForbidden) })
+		harness.Eventually(t, "an allowed path", proxy.routes("shop.example", "shop"))
 		guideWantNoErrors(t, cluster)
 	})
 }
