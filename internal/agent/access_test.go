@@ -67,6 +67,8 @@ var accessSamples = map[string]accessSample{
 	"DELETE /v1/connect/intentions/exact": {rest: "?source=web&destination=guarded"},
 	"GET /v1/connect/intentions/match":    {rest: "?by=destination&name=guarded"},
 	"GET /v1/connect/intentions/check":    {rest: "?source=web&destination=guarded"},
+	"GET /v1/internal/ui/service-detail":  {rest: "?name=guarded"},
+	"GET /v1/internal/ui/node-detail":     {rest: "?name=$node"},
 	"POST /v1/query":                      {body: `{"Service":{"Service":"guarded"}}`},
 	"GET /v1/internal/explain":            {rest: "?source=web&destination=guarded"},
 	"GET /v1/query/":                      {rest: "$query"},

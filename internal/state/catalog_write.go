@@ -217,6 +217,7 @@ func missingNode(name string) error {
 
 func (tx *txn) touchNode(n *model.Node) {
 	tx.touch(NodesTopic, CatalogTopic, ChecksTopic, NodeTopic(n.Node)) // checks are listed by node metadata too
+	tx.wake(OverviewTopic)
 	tx.touchDrift(n.Node)
 	tx.trackSuffixes(n.Node)
 	tx.touchAddress(n.Address)
@@ -228,6 +229,7 @@ func (tx *txn) touchNode(n *model.Node) {
 
 func (tx *txn) touchService(node string, s *model.Service) {
 	tx.touch(CatalogTopic, NodeTopic(node))
+	tx.wake(OverviewTopic)
 	tx.touchDrift(node)
 	tx.touchAddress(s.Address)
 	tx.touchInstance(s)
@@ -235,6 +237,7 @@ func (tx *txn) touchService(node string, s *model.Service) {
 
 func (tx *txn) touchCheck(c *model.Check) {
 	tx.touch(ChecksTopic, NodeTopic(c.Node))
+	tx.wake(OverviewTopic)
 	tx.touchDrift(c.Node)
 	if c.ServiceID == "" {
 		for _, s := range tx.NodeServices(c.Node) {

@@ -91,6 +91,7 @@ func (tx *txn) unindexMember(m *model.Member) {
 
 func (tx *txn) touchMember(m *model.Member) {
 	tx.touch(MembersTopic, MemberTopic(m.ID()))
+	tx.wake(OverviewTopic)
 	if m.IsServer() {
 		tx.touch(ServersTopic)
 	}

@@ -51,6 +51,7 @@ func intentionsToRule() topicRule {
 }
 
 func (tx *txn) wakeIntentionsTo(service string) {
+	tx.wake(OverviewTopic)
 	if service == intention.Wildcard {
 		tx.wakeAll(kindIntentionsTo)
 	} else {

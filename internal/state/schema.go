@@ -27,7 +27,7 @@ func init() {
 	schema.topics = make(map[Kind]topicRule)
 	for _, a := range []area{
 		markArea(), catalogArea(), kvArea(), sessionArea(), eventArea(), txnArea(),
-		queryArea(), caArea(), entryArea(), aclArea(), clusterArea(), autopilotArea(), syncArea(),
+		queryArea(), caArea(), entryArea(), aclArea(), clusterArea(), autopilotArea(), syncArea(), overviewArea(),
 	} {
 		for _, c := range a.commands {
 			if schema.commands[c.name()] != nil {
