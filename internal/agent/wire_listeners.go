@@ -35,7 +35,7 @@ func (w *wiring) wireListeners(ctx context.Context) (err error) {
 
 func (w *wiring) serveListeners(context.Context) error {
 	w.run("http", listen.API{
-		Handler: w.handler, HTTP: w.httpListeners, HTTPS: w.httpsListeners, TLS: w.tls.HTTPS.Server("h2", "http/1.1"),
+		Handler: w.withUI(w.handler), HTTP: w.httpListeners, HTTPS: w.httpsListeners, TLS: w.tls.HTTPS.Server("h2", "http/1.1"),
 		Settings: w.Config.HTTP, Limits: w.Config.Limits, Logger: telemetry.Named(w.Logger, "http"),
 	}.Serve)
 	w.run("watches", w.watches.Run) // after the API, so that they stop before it does

@@ -42,6 +42,7 @@ func (w *wiring) steps() []func(context.Context) error {
 		w.wireSelf,
 		w.wireExplain,
 		w.wireLeader,
+		w.wireOverview,
 		w.wireHTTP,
 		w.serveListeners,
 	}
