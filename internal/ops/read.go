@@ -16,11 +16,14 @@ type Read[T any] struct {
 	// alone. An error of model.KindNotFound is an answer like any other, which
 	// has an index and can be blocked on.
 	Fetch func(*state.View, *Rights) (T, error)
+	// Pace, for a costly Fetch on a busy topic, is the least time between two
+	// looks at changed data while a query blocks.
+	Pace time.Duration
 }
 
 // Map returns read with convert applied to its result.
 func Map[T, U any](read Read[T], convert func(T) (U, error)) Read[U] {
-	return Read[U]{Topic: read.Topic, Fetch: func(view *state.View, rights *Rights) (U, error) {
+	return Read[U]{Topic: read.Topic, Pace: read.Pace, Fetch: func(view *state.View, rights *Rights) (U, error) {
 		result, err := read.Fetch(view, rights)
 		if err != nil {
 			var none U

@@ -108,6 +108,9 @@ func (r *Reader) block(ctx context.Context, q *Query, tokens Tokens, want state.
 		case !reply.Behind:
 			known = reply
 		}
+		if q.Pace > 0 && !rest(ctx, min(q.Pace, q.Wait), rulesChanged) {
+			return Reply{}, context.Cause(ctx)
+		}
 		select {
 		case <-dataChanged:
 		case <-rulesChanged:
@@ -117,6 +120,17 @@ func (r *Reader) block(ctx context.Context, q *Query, tokens Tokens, want state.
 			return Reply{}, context.Cause(ctx)
 		}
 	}
+}
+
+// rest waits for span, or until a token's rules change. It reports false if ctx ended first.
+func rest(ctx context.Context, span time.Duration, rulesChanged <-chan struct{}) bool {
+	select {
+	case <-time.After(span):
+	case <-rulesChanged:
+	case <-ctx.Done():
+		return false
+	}
+	return true
 }
 
 // repeats reports whether nothing happened since earlier that should wake its watcher.

@@ -219,3 +219,31 @@ func TestOldAnswersAreDropped(t *testing.T) {
 		t.Errorf("%d fetches, want 42: one for each query, and one more for the oldest", fetches)
 	}
 }
+
+func TestAPacedReadSkipsChangesButMissesNone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log, ts := statetest.NewLog(), tokens{}
+		ts.set("t", 1)
+		var fetches atomic.Int32
+		read := ops.Read[bool]{Topic: state.AnyTopic, Pace: time.Second, Fetch: func(view *state.View, _ *ops.Rights) (bool, error) {
+			fetches.Add(1)
+			return view.Key("done") != nil, nil
+		}}
+		log.Must(statetest.SetKey("noise", ""))
+		query := &ops.Query{Read: encoded(read), Token: "t", After: log.Store.View().Applied(), Wait: time.Minute}
+		var writer sync.WaitGroup
+		writer.Go(func() {
+			for i := range 250 {
+				time.Sleep(10 * time.Millisecond)
+				log.Must(statetest.SetKey("noise", fmt.Sprint(i)))
+			}
+			log.Must(statetest.SetKey("done", ""))
+		})
+		began := time.Now()
+		reply, err := ops.NewReader(log.Store, ts).Reply(t.Context(), query)
+		writer.Wait()
+		if err != nil || string(reply.Body) != "true" || fetches.Load() != 4 || time.Since(began) != 3*time.Second {
+			t.Errorf("after %v and %d fetches: %+v (error: %v)", time.Since(began), fetches.Load(), reply.Answer, err)
+		}
+	})
+}

@@ -52,14 +52,14 @@ type Mapper struct {
 
 // Mesh reads the whole mesh.
 func (m Mapper) Mesh() ops.Read[Mesh] {
-	return ops.Read[Mesh]{Topic: state.OverviewTopic, Fetch: func(view *state.View, rights *ops.Rights) (Mesh, error) {
+	return ops.Read[Mesh]{Topic: state.OverviewTopic, Pace: pace, Fetch: func(view *state.View, rights *ops.Rights) (Mesh, error) {
 		return m.draw(view, rights), nil
 	}}
 }
 
 // Service reads the service with that name, with those that it calls or is called by.
 func (m Mapper) Service(name string) ops.Read[ServiceDetail] {
-	return ops.Read[ServiceDetail]{Topic: state.OverviewTopic, Fetch: func(view *state.View, rights *ops.Rights) (ServiceDetail, error) {
+	return ops.Read[ServiceDetail]{Topic: state.OverviewTopic, Pace: pace, Fetch: func(view *state.View, rights *ops.Rights) (ServiceDetail, error) {
 		instances, err := catalog.Instances(catalog.Selection{Service: name}).Fetch(view, rights)
 		reachable, meshErr := catalog.Instances(catalog.Selection{Service: name, Reach: catalog.ViaMesh}).Fetch(view, rights)
 		sidecars := ops.Keep(reachable, func(i model.Instance) bool { return i.Service.Kind == api.ServiceKindConnectProxy })

@@ -12,6 +12,9 @@ import (
 	"github.com/legate-mesh/legate/internal/state"
 )
 
+// pace keeps an open page from costing a server a summary for each change in a busy cluster.
+const pace = 300 * time.Millisecond
+
 // Health counts things by their status.
 type Health struct {
 	Passing  int `json:",omitempty"`
@@ -56,7 +59,7 @@ type NodeDetail struct {
 
 // Nodes reads every node's summary, by name.
 func Nodes() ops.Read[[]Node] {
-	return ops.Read[[]Node]{Topic: state.OverviewTopic, Fetch: func(view *state.View, rights *ops.Rights) ([]Node, error) {
+	return ops.Read[[]Node]{Topic: state.OverviewTopic, Pace: pace, Fetch: func(view *state.View, rights *ops.Rights) ([]Node, error) {
 		nodes := []Node{}
 		for _, detail := range readableNodes(view, rights) {
 			node := Node{Name: detail.Node.Node, Address: detail.Node.Address, Services: len(detail.Services), Link: detail.Link}
@@ -71,7 +74,7 @@ func Nodes() ops.Read[[]Node] {
 
 // OneNode reads the node with that name.
 func OneNode(name string) ops.Read[NodeDetail] {
-	return ops.Read[NodeDetail]{Topic: state.OverviewTopic, Fetch: func(view *state.View, rights *ops.Rights) (NodeDetail, error) {
+	return ops.Read[NodeDetail]{Topic: state.OverviewTopic, Pace: pace, Fetch: func(view *state.View, rights *ops.Rights) (NodeDetail, error) {
 		node := view.Node(name)
 		if node == nil || !rights.Keeps(acl.Node.Read(node.Node)) {
 			return NodeDetail{}, nil
