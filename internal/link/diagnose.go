@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/legate-mesh/legate/internal/model"
+	"github.com/legate-mesh/legate/internal/socket"
 )
 
 // Diagnosis explains why an address led to no agent. The same fault gives the
@@ -31,8 +32,6 @@ func (d *Diagnosis) Error() string {
 
 func (d *Diagnosis) Unwrap() error { return d.err }
 
-const passWebSockets = `let the ingress pass WebSockets; in nginx, set proxy_http_version 1.1, proxy_set_header Upgrade $http_upgrade and proxy_set_header Connection "upgrade"`
-
 // diagnoseResponse explains an HTTP answer that was not a WebSocket.
 func diagnoseResponse(address Address, response *http.Response) error {
 	status := response.StatusCode
@@ -43,7 +42,7 @@ func diagnoseResponse(address Address, response *http.Response) error {
 	case from == model.RoleServer && status == http.StatusForbidden:
 		d.Cause, d.Fix = "the ingress adds an Origin header, which the link refuses", "stop it from setting Origin on "+Route
 	case from == model.RoleServer, status == http.StatusUpgradeRequired, status == http.StatusSwitchingProtocols:
-		d.Cause, d.Fix = "the ingress drops the Upgrade header of a WebSocket", passWebSockets
+		d.Cause, d.Fix = "the ingress drops the Upgrade header of a WebSocket", socket.IngressFix
 	case status/100 == 3:
 		d.Got += ", a redirect to " + redirectTarget(response)
 		d.Cause = "the ingress redirects this address, say to HTTPS or to a login page, and a node follows no redirect"
@@ -54,9 +53,9 @@ func diagnoseResponse(address Address, response *http.Response) error {
 	case status == http.StatusUnauthorized, status == http.StatusForbidden, status == http.StatusProxyAuthRequired:
 		d.Cause, d.Fix = "the ingress or a proxy wants credentials of its own, or blocks this node", "let "+Route+" through: the link authenticates itself"
 	case status == http.StatusBadRequest && response.Request != nil && response.Request.URL.Scheme == "http":
-		d.Cause, d.Fix = "the port expects HTTPS, or the ingress does not pass WebSockets", "use an https:// address, or "+passWebSockets
+		d.Cause, d.Fix = "the port expects HTTPS, or the ingress does not pass WebSockets", "use an https:// address, or "+socket.IngressFix
 	case status == http.StatusBadRequest:
-		d.Cause, d.Fix = "the ingress does not pass WebSockets, or asks for a client certificate", passWebSockets
+		d.Cause, d.Fix = "the ingress does not pass WebSockets, or asks for a client certificate", socket.IngressFix
 	default:
 		d.Cause = "the request did not reach a Legate server's " + Route
 		d.Fix = "route " + address.Target + "/ to the servers' HTTP port, with any path prefix stripped (in nginx, end proxy_pass with a slash)"

@@ -6,64 +6,30 @@ import (
 	"crypto/x509"
 	"net"
 	"net/http"
-	"net/http/httptrace"
 	"net/url"
-	"strings"
-	"sync/atomic"
-
-	"github.com/coder/websocket"
 
 	"github.com/legate-mesh/legate/internal/model"
+	"github.com/legate-mesh/legate/internal/socket"
 )
 
-// socket is a WebSocket as a carrier of bytes.
-type socket struct {
-	net.Conn
-	ws            *websocket.Conn
-	cancel        context.CancelFunc
-	local, remote net.Addr
-}
-
-func newSocket(ws *websocket.Conn, local, remote net.Addr) *socket {
-	// Not a request's context, which would end the connection with the request.
-	ctx, cancel := context.WithCancel(context.Background())
-	return &socket{Conn: websocket.NetConn(ctx, ws, websocket.MessageBinary), ws: ws, cancel: cancel, local: local, remote: remote}
-}
-
-// Close skips the closing handshake, which waits for a peer that may be gone.
-func (s *socket) Close() error {
-	s.cancel()
-	err := s.ws.CloseNow()
-	_ = s.Conn.Close() // stops its timers
-	return err
-}
-
-func (s *socket) LocalAddr() net.Addr  { return s.local }
-func (s *socket) RemoteAddr() net.Addr { return s.remote }
-
 func (d *Dialer) dialSocket(ctx context.Context, address Address) (net.Conn, error) {
-	client, err := d.httpClient(address)
+	transport, err := d.transport(address)
 	if err != nil {
 		return nil, err
 	}
-	defer client.CloseIdleConnections()
-	var tcp atomic.Pointer[net.Conn]
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { tcp.Store(&got.Conn) }})
-	//nolint:bodyclose // Dial has closed it
-	ws, response, err := websocket.Dial(ctx, address.Target+Route, &websocket.DialOptions{HTTPClient: client, Subprotocols: []string{protocol}})
+	defer transport.CloseIdleConnections()
+	conn, response, err := socket.Dial(ctx, transport, address.Target+Route, protocol, nil) //nolint:bodyclose // Dial has closed it
 	switch {
 	case err == nil:
-		under := *tcp.Load()
-		return newSocket(ws, under.LocalAddr(), under.RemoteAddr()), nil
+		return conn, nil
 	case response != nil:
 		return nil, diagnoseResponse(address, response)
 	}
 	return nil, diagnoseRequest(address, err)
 }
 
-// httpClient speaks HTTP/1.1 alone, and follows no redirect: a token's address
-// is the only place that a node may be sent to.
-func (d *Dialer) httpClient(address Address) (*http.Client, error) {
+// transport speaks HTTP/1.1 alone.
+func (d *Dialer) transport(address Address) (*http.Transport, error) {
 	transport := &http.Transport{
 		Proxy:                  http.ProxyFromEnvironment,
 		TLSClientConfig:        &tls.Config{MinVersion: tls.VersionTLS12},
@@ -85,10 +51,7 @@ func (d *Dialer) httpClient(address Address) (*http.Client, error) {
 			transport.TLSClientConfig.RootCAs.AddCert(root)
 		}
 	}
-	return &http.Client{
-		Transport:     transport,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}, nil
+	return transport, nil
 }
 
 // Upgrader serves Route on a server. It hands each WebSocket to its Queue.
@@ -100,36 +63,19 @@ func (u Upgrader) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "The link is for agents: a request with an Origin header is refused", http.StatusForbidden)
 		return
 	}
-	if !hasWord(r.Header, "Upgrade", "websocket") || !hasWord(r.Header, "Connection", "upgrade") || !r.ProtoAtLeast(1, 1) {
+	if !socket.Asked(r) {
 		http.Error(w, "This route needs a WebSocket over HTTP/1.1: an ingress must pass the Upgrade and Connection headers", http.StatusUpgradeRequired)
 		return
 	}
-	ws, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: []string{protocol}})
-	if err != nil {
-		return // Accept has answered
+	if conn, err := socket.Accept(w, r, protocol); err == nil {
+		u.Queue.Offer(r.Context(), conn)
 	}
-	local, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
-	if local == nil {
-		local = textAddr("")
-	}
-	u.Queue.Offer(r.Context(), newSocket(ws, local, textAddr(r.RemoteAddr)))
 }
 
 // RefuseOnClient serves Route on a client agent, which takes no links.
 func RefuseOnClient(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set(RouteHeader, string(model.RoleClient))
 	http.Error(w, "This agent is a client: nodes link only to servers", http.StatusNotFound)
-}
-
-func hasWord(header http.Header, name, word string) bool {
-	for _, value := range header.Values(name) {
-		for item := range strings.SplitSeq(value, ",") {
-			if strings.EqualFold(strings.TrimSpace(item), word) {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 // textAddr is an address that is known only by its text.

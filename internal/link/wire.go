@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/legate-mesh/legate/internal/model"
+	"github.com/legate-mesh/legate/internal/socket"
 )
 
 // wire is the carrier under TLS. It notes when bytes last passed each way.
@@ -70,7 +71,7 @@ func secure(ctx context.Context, w *wire, id *Identity, dialled bool) (*Conn, er
 	if c.Remote.Key, c.Remote.Cluster, err = identify(session.PeerCertificates); err != nil {
 		return nil, err
 	}
-	_, c.Remote.OverHTTP = w.Conn.(*socket)
+	_, c.Remote.OverHTTP = w.Conn.(*socket.Conn)
 	c.binding, err = session.ExportKeyingMaterial("EXPORTER-legate-join-proof", nil, 32)
 	return c, err
 }
