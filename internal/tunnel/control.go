@@ -1,0 +1,154 @@
+package tunnel
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+)
+
+const (
+	pingInterval = 2 * time.Second
+	// How long an end bears silence. A caller may be a suspended process, which should find its tunnel again.
+	callerPatience = 16 * time.Second
+	targetPatience = 2 * time.Minute
+
+	// creditStep is how much room is granted at a time.
+	creditStep = window / 4
+)
+
+var errOverrun = errors.New("the other end of the tunnel sent more than it was granted")
+
+// run takes in frames until the tunnel ends, and then hangs up.
+func (c *Conn) run(patience time.Duration) {
+	var helpers sync.WaitGroup
+	stop := make(chan struct{})
+	helpers.Go(func() { c.sendControl(stop) })
+	helpers.Go(func() { c.keepAlive(stop, patience) })
+	err := c.receive()
+
+	c.mu.Lock()
+	if err != nil && c.linger == nil { // once this end has closed, a hang-up is what it waits for
+		c.fail(err)
+	}
+	c.readErr = cmp.Or(c.readErr, c.Err(), io.EOF)
+	c.writeErr = cmp.Or(c.writeErr, c.Err(), io.ErrClosedPipe)
+	c.changed.Broadcast()
+	c.mu.Unlock()
+
+	close(stop)
+	_ = c.carrier.Close()
+	helpers.Wait()
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.linger != nil {
+		c.linger.Stop()
+	}
+	close(c.done)
+}
+
+// receive returns nil when the other end has closed. It never waits for the reader.
+func (c *Conn) receive() error {
+	in := frameReader{from: c.carrier}
+	for {
+		f, err := in.next()
+		if err != nil {
+			return err
+		}
+		c.silent.Store(0)
+		switch f.kind() {
+		case kindClose:
+			return nil
+		case kindReset:
+			return f.reason()
+		}
+		if err := c.take(f); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *Conn) take(f frame) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch size := len(f.body()); {
+	case f.kind() == kindData && size > 0 && c.readErr == nil:
+		if c.held += size + frameCost; c.held > window {
+			return errOverrun
+		}
+		c.inbox = append(c.inbox, f)
+		c.meter(size, 0)
+	case f.kind() == kindCredit && size == 4:
+		c.credit += int(binary.BigEndian.Uint32(f.body()))
+	case f.kind() == kindFinish:
+		c.readErr = cmp.Or(c.readErr, io.EOF)
+	default:
+		return nil
+	}
+	c.changed.Broadcast()
+	return nil
+}
+
+func (c *Conn) wakeSender() {
+	select {
+	case c.due <- struct{}{}:
+	default:
+	}
+}
+
+// sendControl sends all but data, so that neither Read nor Close waits for the carrier.
+func (c *Conn) sendControl(stop <-chan struct{}) {
+	for {
+		select {
+		case <-c.due:
+		case <-stop:
+			return
+		}
+		f, last := c.nextControl()
+		if f.bytes != nil && c.out.send(f) != nil || last {
+			return
+		}
+	}
+}
+
+func (c *Conn) nextControl() (f frame, last bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.linger != nil:
+		return c.last, true
+	case c.owed >= creditStep:
+		f = newFrame(kindCredit, binary.BigEndian.AppendUint32(nil, uint32(c.owed))) //nolint:gosec // at most window
+		c.held, c.owed = c.held-c.owed, 0
+	case c.ping:
+		f = newFrame(kindPing, nil)
+	}
+	c.ping = false
+	return f, false
+}
+
+// keepAlive counts silence in ticks, so that time in which this process was stopped does not count.
+func (c *Conn) keepAlive(stop <-chan struct{}, patience time.Duration) {
+	ticker := time.NewTicker(pingInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-stop:
+			return
+		}
+		if time.Duration(c.silent.Add(1))*pingInterval > patience {
+			c.fail(fmt.Errorf("the tunnel was lost: nothing was heard for %s", patience))
+			_ = c.carrier.Close()
+			return
+		}
+		c.mu.Lock()
+		c.ping = true
+		c.mu.Unlock()
+		c.wakeSender()
+	}
+}

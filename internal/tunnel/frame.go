@@ -1,0 +1,138 @@
+package tunnel
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+)
+
+// A frame is a kind, a length of three bytes, and that many bytes of body.
+type frame struct {
+	bytes  []byte
+	pooled *frameBuffer // nil if bytes has an allocation of its own
+}
+
+type frameKind byte
+
+// The kinds of frame. Their numbers are part of the protocol, and an end ignores those that it does not know.
+const (
+	kindData   frameKind = 1
+	kindCredit frameKind = 2 // the reader has made this much room
+	kindPing   frameKind = 3 // keeps an ingress from timing out, and shows life
+	kindFinish frameKind = 4 // no more data will come
+	// After one of the next two, its receiver hangs up. Were the sender to, an
+	// unread ping could make TCP reset the carrier and lose the last frames.
+	kindClose frameKind = 5 // as kindFinish, and nothing more will be read
+	kindReset frameKind = 6 // the connection has failed; the body is the reason
+)
+
+const (
+	headerSize = 4
+	// maxFrame leaves room for a link's own header within four TLS records.
+	maxFrame  = 64<<10 - 16
+	maxBody   = maxFrame - headerSize
+	maxReason = 1024
+)
+
+type frameBuffer [maxFrame]byte
+
+var frameBuffers = sync.Pool{New: func() any { return new(frameBuffer) }}
+
+// ErrReset means that the program at one end broke off its connection.
+var ErrReset = errors.New("the connection was reset")
+
+var errLost = errors.New("the tunnel was lost: an agent, a link or the ingress went away")
+
+// allocate returns a frame with room for a body. Only one that would fill much
+// of a pooled buffer takes one, so that a queue of frames holds little waste.
+func allocate(kind frameKind, size int) frame {
+	var f frame
+	if size > maxBody/4 {
+		f.pooled = frameBuffers.Get().(*frameBuffer)
+		f.bytes = f.pooled[:headerSize+size]
+	} else {
+		f.bytes = make([]byte, headerSize+size)
+	}
+	binary.BigEndian.PutUint32(f.bytes, uint32(kind)<<24|uint32(size)) //nolint:gosec // at most maxBody
+	return f
+}
+
+func newFrame(kind frameKind, body []byte) frame {
+	f := allocate(kind, len(body))
+	copy(f.body(), body)
+	return f
+}
+
+func resetFrame(cause error) frame {
+	if errors.Is(cause, ErrReset) {
+		return newFrame(kindReset, nil)
+	}
+	reason := []byte(cause.Error())
+	return newFrame(kindReset, reason[:min(len(reason), maxReason)])
+}
+
+func (f frame) kind() frameKind { return frameKind(f.bytes[0]) }
+func (f frame) body() []byte    { return f.bytes[headerSize:] }
+
+// reason returns the error that a reset frame stands for.
+func (f frame) reason() error {
+	if len(f.body()) == 0 {
+		return ErrReset
+	}
+	return errors.New(string(f.body()[:min(len(f.body()), maxReason)]))
+}
+
+// release ends the use of the frame's bytes.
+func (f frame) release() {
+	if f.pooled != nil {
+		frameBuffers.Put(f.pooled)
+	}
+}
+
+// frameReader holds no buffer while it waits.
+type frameReader struct {
+	from   io.Reader
+	header [headerSize]byte
+}
+
+func (r *frameReader) next() (frame, error) {
+	if _, err := io.ReadFull(r.from, r.header[:]); err != nil {
+		return frame{}, errLost
+	}
+	size := int(binary.BigEndian.Uint32(r.header[:]) & (1<<24 - 1))
+	if size > maxBody {
+		return frame{}, fmt.Errorf("a tunnel's frame of %d bytes is past the limit of %d", size, maxBody)
+	}
+	f := allocate(frameKind(r.header[0]), size)
+	if _, err := io.ReadFull(r.from, f.body()); err != nil {
+		return frame{}, errLost
+	}
+	return f, nil
+}
+
+// frameWriter keeps the frames of several goroutines apart.
+type frameWriter struct {
+	mu    sync.Mutex
+	to    io.Writer
+	ended atomic.Bool // it was given a frame after which its receiver hangs up
+}
+
+// send writes f and releases it.
+func (w *frameWriter) send(f frame) error {
+	defer f.release()
+	if f.kind() == kindClose || f.kind() == kindReset {
+		w.ended.Store(true)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if _, err := w.to.Write(f.bytes); err != nil {
+		return errLost
+	}
+	return nil
+}
+
+// A Meter hears of the data that passes toward the target and from it.
+type Meter func(toTarget, fromTarget int)
