@@ -45,6 +45,8 @@ var accessSamples = map[string]accessSample{
 	"PUT /v1/agent/service/maintenance/":  {rest: "guarded?enable=true"},
 	"PUT /v1/agent/join/":                 {rest: "127.0.0.1:1"},
 	"POST /v1/agent/connect/authorize":    {body: `{"Target":"guarded","ClientCertURI":"spiffe://a.consul/ns/default/dc/dc1/svc/web"}`},
+	"GET /v1/forward":                     {rest: "?service=guarded&port=80"},
+	"GET /v1/relay":                       {rest: "?source=web&node=$node&instance=guarded"},
 	"PUT /v1/catalog/register":            {body: `{"Node":"guarded","Address":"127.0.0.1"}`},
 	"PUT /v1/catalog/deregister":          {body: `{"Node":"guarded"}`},
 	"GET /v1/catalog/node/":               {rest: "$node"},

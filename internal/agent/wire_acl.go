@@ -16,6 +16,7 @@ import (
 
 type aclParts struct {
 	ownTokens *agenttoken.Store
+	audit     *audit.Log // nil if it is off
 }
 
 // wireOwnTokens comes early, because joining the cluster may need the agent's token.
@@ -78,6 +79,7 @@ func (w *wiring) wireAudit() error {
 			logger.Error("cannot close the audit log", "error", err)
 		}
 	})
+	w.audit = log
 	w.observers = append(w.observers, httpapi.AuditObserver(log, w.tokens))
 	return nil
 }

@@ -36,6 +36,7 @@ func (w *wiring) steps() []func(context.Context) error {
 		w.wireEntries,
 		w.wireOperator,
 		w.wireLocal,
+		w.wireForward,
 		w.wireCatalog,
 		w.wireDNS,
 		w.wireXDS,

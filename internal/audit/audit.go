@@ -29,6 +29,10 @@ const (
 	UnknownToken Type = "unknown-token"
 	Login        Type = "login"
 	Logout       Type = "logout"
+	Forward      Type = "forward" // a tunnel to a port was opened
+	ForwardEnd   Type = "forward-end"
+	Relay        Type = "relay" // a mesh connection was opened through the links
+	RelayEnd     Type = "relay-end"
 )
 
 // Event is one line of the log.

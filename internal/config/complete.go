@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/legate-mesh/legate/internal/document"
+	"github.com/legate-mesh/legate/internal/model"
 )
 
 // complete fills in the settings that depend on others or on the machine, and
@@ -19,6 +20,7 @@ func (l *loader) complete() {
 	l.completeTLS()
 	l.completeNetwork()
 	l.completeJoin()
+	l.completeForward()
 	l.completeDNS()
 	l.completeOutputs()
 	l.Connect.CA.Normalize()
@@ -82,6 +84,12 @@ func (l *loader) completeJoin() {
 	}
 	l.StartJoin = l.joinAddresses("start_join", l.StartJoin)
 	l.RetryJoin = l.joinAddresses("retry_join", l.RetryJoin)
+}
+
+func (l *loader) completeForward() {
+	var err error
+	l.Forward, err = model.ParseForwardRules(l.AllowForward)
+	l.check("allow_forward", err)
 }
 
 func (l *loader) hasRunBefore() bool {

@@ -75,6 +75,9 @@ type Config struct {
 	// TaggedAddresses is complete: it has lan, wan and their _ipv4 or _ipv6 forms.
 	TaggedAddresses map[string]string `key:"tagged_addresses"`
 
+	AllowForward []string           `key:"allow_forward"` // as written
+	Forward      model.ForwardRules `key:"-"`             // what it means
+
 	HTTP              HTTP          `key:"http_config"`
 	UI                UI            `key:"ui_config"`
 	Limits            Limits        `key:"limits"`

@@ -29,6 +29,7 @@ const noEffect = "Accepted from Consul's command lines; it has no effect."
 var keyFlags = []keyFlag{
 	{"advertise", "advertise_addr", valueFlag, "The `address` that other nodes and the catalog know this node by. Default: that of -bind, or the machine's private address."},
 	{"advertise-wan", "advertise_addr_wan", valueFlag, "The `address` in the node's wan tagged address."},
+	{"allow-forward", "allow_forward", valueFlag, "What port-forward, ssh and vnc may reach here, as a `list` such as services,22,5900,192.168.64.0/24. Default: nothing."},
 	{"allow-write-http-from", "http_config.allow_write_http_from", valueFlag, "Take HTTP writes only from this `network`. May be repeated."},
 	{"alt-domain", "alt_domain", valueFlag, "A second DNS `domain` to answer for."},
 	{"auto-reload-config", "auto_reload_config", switchFlag, "Reload when a configuration or TLS file changes."},

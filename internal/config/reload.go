@@ -14,6 +14,7 @@ func (c *Config) Reloaded(next *Config) *Config {
 	merged.NodeMeta = next.NodeMeta
 	merged.DNS, merged.Recursors = next.DNS, next.Recursors
 	merged.TLS = next.TLS
+	merged.AllowForward, merged.Forward = next.AllowForward, next.Forward
 	merged.ACL.Tokens = next.ACL.Tokens
 	merged.Telemetry.FilterDefault, merged.Telemetry.PrefixFilter = next.Telemetry.FilterDefault, next.Telemetry.PrefixFilter
 	merged.JoinToken = next.JoinToken // it is spent, and may be removed

@@ -39,7 +39,7 @@ func (o *observer) observe(r *Request, result Result) {
 	// A relayed request is counted once, by the agent at which it entered.
 	if !r.Linked && !abandoned {
 		o.byClass[min(max(result.Status/100, 1), len(o.byClass))-1].Inc()
-		if r.Index == 0 && !r.Query.Has("hash") {
+		if r.Index == 0 && !r.Query.Has("hash") && !opensTunnel(r.Route) {
 			o.timer(r.Route).Observe(result.Took)
 		}
 	}

@@ -175,7 +175,7 @@ func (s *Server) checkSource(r *Request) error {
 			return model.Denied("Endpoint is blocked by agent configuration: see http_config.block_endpoints")
 		}
 	}
-	if r.HTTP.Method == http.MethodGet {
+	if r.HTTP.Method == http.MethodGet && !opensTunnel(r.Route) {
 		return nil
 	}
 	if s.origins.Check(r.HTTP) != nil {

@@ -159,7 +159,11 @@ func (c *Client) update(change func(*uplink)) {
 
 // serveStream returns the handler of the streams that the server opens on session.
 func (c *Client) serveStream(session *link.Session) func(context.Context, link.Kind, *link.Stream) {
-	return func(_ context.Context, kind link.Kind, stream *link.Stream) {
+	return func(ctx context.Context, kind link.Kind, stream *link.Stream) {
+		if kind == link.KindTunnel {
+			c.tunnels.Offer(ctx, stream)
+			return
+		}
 		defer func() { _ = stream.Close() }()
 		if kind == link.KindNotices {
 			readNotices(session, stream, func(n notice) { c.heard(session, n) })

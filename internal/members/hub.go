@@ -22,6 +22,7 @@ type hub struct {
 	store    *state.Store
 	bulletin *bulletin
 	requests *link.Queue
+	tunnels  *link.Queue
 	log      *slog.Logger
 	changed  signal
 
@@ -83,9 +84,12 @@ func (h *hub) serve(ctx context.Context, session *link.Session, standing func() 
 		h.remove(session)
 	})
 	cause := session.Run(ctx, func(ctx context.Context, kind link.Kind, stream *link.Stream) {
-		if kind == link.KindRequest {
+		switch kind {
+		case link.KindRequest:
 			h.requests.Offer(ctx, stream)
-		} else {
+		case link.KindTunnel:
+			h.tunnels.Offer(ctx, stream)
+		default:
 			_ = stream.Close()
 		}
 	})

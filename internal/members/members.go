@@ -65,12 +65,13 @@ type Node struct {
 	seeds   *seeds
 	profile watch.Value[model.Profile]
 	leaving atomic.Bool
+	tunnels *link.Queue
 	aclsOff sync.Once // for the warning that the servers have them off
 }
 
 // Open loads the node's key, or makes one, and what it remembers.
 func Open(o Options) (*Node, error) {
-	n := &Node{id: o.ID, own: o.Config, dir: o.Dir, log: o.Logger, agentToken: o.AgentToken}
+	n := &Node{id: o.ID, own: o.Config, dir: o.Dir, log: o.Logger, agentToken: o.AgentToken, tunnels: link.NewQueue("tunnels")}
 	identity, err := loadIdentity(o.Dir)
 	if err != nil {
 		return nil, err

@@ -60,7 +60,7 @@ func NewServer(node *Node, store *state.Store, listener net.Listener) (*Server, 
 	}
 	s.circle = &circle{Node: node, store: store, peers: peers, links: &peerLinks{changed: s.bulletin.stale.raise, byID: make(map[string]*peerLink)}}
 	s.mesh = &mesh{Node: node, circle: s.circle, bulletin: &s.bulletin}
-	s.hub = &hub{store: store, bulletin: &s.bulletin, requests: link.NewQueue("link"), log: node.log, sessions: make(map[string]*link.Session)}
+	s.hub = &hub{store: store, bulletin: &s.bulletin, requests: link.NewQueue("link"), tunnels: node.tunnels, log: node.log, sessions: make(map[string]*link.Session)}
 	s.bulletin.servers.Set([]model.Server{new(node.Profile()).Server(model.MemberAlive)})
 	s.bulletin.notices.Set(notice{Leaderless: true, HasState: true}) // until the roster knows better, nobody may count on this server
 	return s, nil
