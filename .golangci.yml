@@ -50,6 +50,8 @@ linters:
             - { pkg: github.com/legate-mesh/legate/internal/snapshot, desc: a part }
             - { pkg: github.com/legate-mesh/legate/internal/link, desc: a part }
             - { pkg: github.com/legate-mesh/legate/internal/tunnel, desc: a part }
+            - { pkg: github.com/legate-mesh/legate/internal/socket, desc: a part }
+            - { pkg: github.com/legate-mesh/legate/internal/splice, desc: a part }
             - { pkg: github.com/legate-mesh/legate/internal/check, desc: a part }
             - { pkg: github.com/legate-mesh/legate/internal/authn, desc: a part }
             - { pkg: github.com/legate-mesh/legate/internal/jobspec, desc: a part }
@@ -57,8 +59,8 @@ linters:
         roles:
           files:
             - *rules
-            - &parts "**/internal/{retry,balance,watch,telemetry,datadir,config,tlsconf,listen,audit,agenttoken,state,snapshot,link,tunnel,check,authn,jobspec,child}/**"
-            - &clients "**/{connect,internal/apiclient,internal/proxy,internal/envoy,internal/workload,internal/migrate,internal/watcher,internal/diagnose}/**"
+            - &parts "**/internal/{retry,balance,watch,telemetry,datadir,config,tlsconf,listen,audit,agenttoken,state,snapshot,link,tunnel,socket,splice,check,authn,jobspec,child}/**"
+            - &clients "**/{connect,internal/apiclient,internal/proxy,internal/envoy,internal/workload,internal/portforward,internal/migrate,internal/watcher,internal/diagnose}/**"
             - &cli "**/internal/cli/**"
           deny:
             - { pkg: github.com/legate-mesh/legate/internal/relay, desc: a role }
@@ -98,6 +100,7 @@ linters:
             - { pkg: github.com/legate-mesh/legate/internal/proxy, desc: a client }
             - { pkg: github.com/legate-mesh/legate/internal/envoy$, desc: a client }
             - { pkg: github.com/legate-mesh/legate/internal/workload, desc: a client }
+            - { pkg: github.com/legate-mesh/legate/internal/portforward, desc: a client }
             - { pkg: github.com/legate-mesh/legate/internal/diagnose, desc: a client }
             - { pkg: github.com/legate-mesh/legate/internal/watcher, desc: a client }
             - { pkg: github.com/legate-mesh/legate/internal/migrate, desc: a client }

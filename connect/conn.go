@@ -6,6 +6,8 @@ import (
 	"net"
 	"sync/atomic"
 	"time"
+
+	"github.com/legate-mesh/legate/internal/tunnel"
 )
 
 // A Conn is a mutual TLS connection whose peer has been verified.
@@ -72,8 +74,11 @@ func (c *carrier) Close() error {
 // cut drops what is still queued, too: a caller that is denied gets no more of it.
 func (c *carrier) cut(reason error) {
 	c.cancel(reason)
-	if tcp, ok := c.Conn.(*net.TCPConn); ok {
-		_ = tcp.SetLinger(0)
+	switch under := c.Conn.(type) {
+	case *net.TCPConn:
+		_ = under.SetLinger(0)
+	case *tunnel.Conn:
+		under.Reset()
 	}
 	_ = c.Close()
 }

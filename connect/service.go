@@ -32,6 +32,7 @@ type Service struct {
 	keys    *keyring
 	callers *callers
 	targets *watch.Group[Target, discovery]
+	paths   *paths
 
 	ctx       context.Context // ends with the service
 	cancel    context.CancelCauseFunc
@@ -81,6 +82,8 @@ func NewService(ctx context.Context, name string, options Options) (*Service, er
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	s.targets = watch.NewGroup(s.discover)
 	s.targets.MaxIdle = maxIdleTargets
+	s.paths = newPaths()
+	s.running.Go(s.recheckPaths)
 	for _, w := range watches {
 		s.running.Go(func() { s.follow(s.ctx, w) })
 	}

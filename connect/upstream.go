@@ -153,11 +153,8 @@ func (u *Upstream) attempt(ctx context.Context, in instance, more bool) (*Conn, 
 	return u.service.dialInstance(ctx, in, u.protocols)
 }
 
-func (s *Service) dialInstance(ctx context.Context, in instance, protocols []string) (*Conn, error) {
-	raw, err := new(net.Dialer).DialContext(ctx, "tcp", in.address)
-	if err != nil {
-		return nil, err
-	}
+// secure runs the handshake with an instance on raw, which it takes over.
+func (s *Service) secure(ctx context.Context, raw net.Conn, in instance, protocols []string) (*Conn, error) {
 	under := newCarrier(raw)
 	config := s.clientConfig(in.service, in.datacenter, func(peer Identity) { under.peer = peer })
 	config.NextProtos = protocols
@@ -165,7 +162,7 @@ func (s *Service) dialInstance(ctx context.Context, in instance, protocols []str
 	conn := &Conn{Conn: tls.Client(under, config), carrier: under}
 	// HandshakeContext would start a goroutine for each connection.
 	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
-	err = conn.Handshake()
+	err := conn.Handshake()
 	if !stop() {
 		err = ctx.Err()
 	}

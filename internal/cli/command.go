@@ -50,6 +50,7 @@ func allCommands() tree {
 		demoCommands(),
 		diagnoseCommands(),
 		eventCommands(),
+		forwardCommands(),
 		importCommands(),
 		intentionCommands(),
 		joinTokenCommands(),
@@ -64,8 +65,10 @@ func allCommands() tree {
 		runtimeCommands(),
 		serviceCommands(),
 		snapshotCommands(),
+		sshCommands(),
 		tlsCommands(),
 		versionCommands(),
+		vncCommands(),
 		watchCommands(),
 	)
 	slices.SortFunc(all, func(a, b Command) int { return strings.Compare(a.Name, b.Name) })
