@@ -8,6 +8,7 @@ import (
 
 	"github.com/legate-mesh/legate/connect"
 	"github.com/legate-mesh/legate/internal/balance"
+	"github.com/legate-mesh/legate/internal/splice"
 )
 
 type member = balance.Member[connect.Instance]
@@ -33,7 +34,7 @@ type dialOrder struct {
 type dialOrderKey struct{}
 
 func (p *Proxy) newCluster(target connect.Target) *cluster {
-	dial := func(ctx context.Context, protocols []string) (side, error) {
+	dial := func(ctx context.Context, protocols []string) (splice.Side, error) {
 		order := ctx.Value(dialOrderKey{}).(dialOrder)
 		// net/http lets a dial outlive its request.
 		ctx, cancel := context.WithTimeout(p.ctx, order.within)

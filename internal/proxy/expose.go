@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"slices"
 	"sync/atomic"
+
+	"github.com/legate-mesh/legate/internal/splice"
 )
 
 // An exposedPort serves a few of the application's paths in plain text, to
@@ -51,7 +53,7 @@ func (p *Proxy) openExposed(at string, paths []ExposedPath) error {
 	p.incoming.Go(func() {
 		defer front.drain()
 		p.acceptAll(listener, func(conn net.Conn) {
-			front.serve(plainSide{conn}, func(w http.ResponseWriter, r *http.Request) { p.serveExposed(port, conn, w, r) })
+			front.serve(splice.Plain{Conn: conn}, func(w http.ResponseWriter, r *http.Request) { p.serveExposed(port, conn, w, r) })
 		})
 	})
 	p.log.Info("exposing paths", "address", listener.Addr().String(), "count", len(paths))

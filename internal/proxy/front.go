@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/legate-mesh/legate/internal/model"
+	"github.com/legate-mesh/legate/internal/splice"
 )
 
 const (
@@ -59,7 +60,7 @@ func (p *Proxy) newFront(running *sync.WaitGroup) *front {
 }
 
 // serve takes conn over, and returns at once.
-func (f *front) serve(conn side, handler http.HandlerFunc) {
+func (f *front) serve(conn splice.Side, handler http.HandlerFunc) {
 	f.running.Add(1)
 	held := hold(f.ctx, conn, f.running.Done)
 	select {
@@ -100,14 +101,14 @@ func (handover) Addr() net.Addr { return new(net.TCPAddr) }
 // A heldConn is a connection that net/http owns, and that is cut when a context
 // ends. It hides any TLS, or net/http would want to choose the protocol by ALPN.
 type heldConn struct {
-	side
+	splice.Side
 	release func()
 }
 
 // hold calls closed once, when the result is closed.
-func hold(ctx context.Context, conn side, closed func()) *heldConn {
+func hold(ctx context.Context, conn splice.Side, closed func()) *heldConn {
 	stop := context.AfterFunc(ctx, conn.Reset)
-	return &heldConn{side: conn, release: sync.OnceFunc(func() {
+	return &heldConn{Side: conn, release: sync.OnceFunc(func() {
 		stop()
 		closed()
 	})}
@@ -115,5 +116,5 @@ func hold(ctx context.Context, conn side, closed func()) *heldConn {
 
 func (c *heldConn) Close() error {
 	defer c.release()
-	return c.side.Close()
+	return c.Side.Close()
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/legate-mesh/legate/connect"
 	"github.com/legate-mesh/legate/internal/balance"
+	"github.com/legate-mesh/legate/internal/splice"
 )
 
 // localOrderKey carries an *Inbound in a request's context, to the dial that the request may need.
@@ -14,9 +15,9 @@ type localOrderKey struct{}
 
 // newLocalTransports returns the transports to the application, whose address each request names.
 func (p *Proxy) newLocalTransports() transports {
-	return newTransports(p.ctx, func(ctx context.Context, _ []string) (side, error) {
+	return newTransports(p.ctx, func(ctx context.Context, _ []string) (splice.Side, error) {
 		conn, err := dialLocal(p.ctx, ctx.Value(localOrderKey{}).(*Inbound))
-		return plainSide{conn}, err
+		return splice.Plain{Conn: conn}, err
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/legate-mesh/legate/connect"
+	"github.com/legate-mesh/legate/internal/splice"
 )
 
 var errTimeout = errors.New("the request timed out")
@@ -132,5 +133,5 @@ func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { retur
 // bodyBuffers lends ReverseProxy the buffers of the splice.
 type bodyBuffers struct{}
 
-func (bodyBuffers) Get() []byte       { return bulkBuffers.Get().(*[bulkBufferSize]byte)[:] }
-func (bodyBuffers) Put(buffer []byte) { bulkBuffers.Put((*[bulkBufferSize]byte)(buffer)) }
+func (bodyBuffers) Get() []byte       { return splice.Borrow() }
+func (bodyBuffers) Put(buffer []byte) { splice.Return(buffer) }

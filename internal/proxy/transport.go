@@ -4,6 +4,8 @@ import (
 	"context"
 	"net"
 	"net/http"
+
+	"github.com/legate-mesh/legate/internal/splice"
 )
 
 const (
@@ -17,7 +19,7 @@ type dialError struct{ error }
 func (e dialError) Unwrap() error { return e.error }
 
 // A dialer opens a connection for the request whose context it is given. protocols are for ALPN.
-type dialer func(ctx context.Context, protocols []string) (side, error)
+type dialer func(ctx context.Context, protocols []string) (splice.Side, error)
 
 // transports keep connections open between requests, in a pool for each URL host.
 type transports struct{ http1, http2 *http.Transport }

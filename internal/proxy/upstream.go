@@ -12,6 +12,7 @@ import (
 
 	"github.com/legate-mesh/legate/connect"
 	"github.com/legate-mesh/legate/internal/chain"
+	"github.com/legate-mesh/legate/internal/splice"
 )
 
 // upstreamPort is a listener that the local service calls.
@@ -84,7 +85,7 @@ func (p *Proxy) closeUpstream(at Endpoint) {
 func (p *Proxy) serveUpstream(local net.Conn, port *upstreamPort) {
 	plan, err := port.plans.current(p.ctx)
 	if chain.IsHTTP(plan.Protocol) {
-		port.front.serve(plainSide{local}, func(w http.ResponseWriter, r *http.Request) { p.routeRequest(&port.plans, w, r) })
+		port.front.serve(splice.Plain{Conn: local}, func(w http.ResponseWriter, r *http.Request) { p.routeRequest(&port.plans, w, r) })
 		return
 	}
 	entry := newEntry(outbound, p.name, plan.Target.Name, local.RemoteAddr().String())
@@ -95,7 +96,7 @@ func (p *Proxy) serveUpstream(local net.Conn, port *upstreamPort) {
 	}
 	if err != nil {
 		p.complain("cannot reach an upstream", plan.Listen.Address, err)
-		plainSide{local}.Reset()
+		splice.Plain{Conn: local}.Reset()
 		p.notConnected(entry, unreachable)
 		return
 	}

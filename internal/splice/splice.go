@@ -22,6 +22,12 @@ const flushTimeout = 5 * time.Second
 
 var bulkBuffers = sync.Pool{New: func() any { return new([bulkBufferSize]byte) }}
 
+// Borrow lends a buffer for a bulk copy.
+func Borrow() []byte { return bulkBuffers.Get().(*[bulkBufferSize]byte)[:] }
+
+// Return takes back a buffer from Borrow.
+func Return(buffer []byte) { bulkBuffers.Put((*[bulkBufferSize]byte)(buffer)) }
+
 // A Side is one of the two connections that a splice joins.
 type Side interface {
 	net.Conn
@@ -80,11 +86,11 @@ func pump(to io.Writer, from io.Reader) (readErr, writeErr error) {
 		if n, readErr, writeErr = move(to, from, idle); n < len(idle) {
 			continue
 		}
-		bulk := bulkBuffers.Get().(*[bulkBufferSize]byte)
+		bulk := Borrow()
 		for n = bulkReadSize; n >= bulkReadSize && readErr == nil && writeErr == nil; {
-			n, readErr, writeErr = move(to, from, bulk[:])
+			n, readErr, writeErr = move(to, from, bulk)
 		}
-		bulkBuffers.Put(bulk)
+		Return(bulk)
 	}
 	if writeErr != nil {
 		return nil, writeErr

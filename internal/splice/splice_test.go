@@ -1,4 +1,4 @@
-package proxy
+package splice
 
 import (
 	"bytes"
@@ -46,7 +46,7 @@ func TestPumpCopiesExactlyHoweverTheDataArrives(t *testing.T) {
 	})
 }
 
-func tcpPair(t *testing.T) (near, far plainSide) {
+func tcpPair(t *testing.T) (near, far Plain) {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -65,21 +65,21 @@ func tcpPair(t *testing.T) (near, far plainSide) {
 }
 
 // spliced returns the two outer ends of a splice, and a channel that is closed when it has returned.
-func spliced(t *testing.T) (client, server plainSide, done chan struct{}) {
+func spliced(t *testing.T) (client, server Plain, done chan struct{}) {
 	t.Helper()
 	client, a := tcpPair(t)
 	server, b := tcpPair(t)
 	done = make(chan struct{})
 	go func() {
 		defer close(done)
-		splice(a, b)
+		Both(a, b)
 	}()
 	return client, server, done
 }
 
 func TestSplicePassesOnAHalfClose(t *testing.T) {
 	client, server, done := spliced(t)
-	for _, turn := range []struct{ from, to plainSide }{{client, server}, {server, client}} {
+	for _, turn := range []struct{ from, to Plain }{{client, server}, {server, client}} {
 		_, _ = io.WriteString(turn.from, "all I have to say")
 		_ = turn.from.CloseWrite()
 		if got, err := io.ReadAll(turn.to); err != nil || string(got) != "all I have to say" {
