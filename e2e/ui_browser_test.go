@@ -32,6 +32,10 @@ func startChromium(t *testing.T) context.Context {
 		chromedp.Flag("disable-site-isolation-trials", true), chromedp.Flag("disable-back-forward-cache", true),
 		chromedp.Flag("disable-features", "Translate,WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI,SpareRendererForSitePerProcess,ProactivelySwapBrowsingInstance"),
 	)
+	if os.Getenv(screenshotVariable) == "" {
+		// Nobody looks, so paint a quarter of the pixels, and none of the browser's own bars.
+		options = append(options, chromedp.Flag("force-device-scale-factor", "0.5"), chromedp.Flag("kiosk", true))
+	}
 	allocator, stop := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), options...)
 	t.Cleanup(stop)
 	browser, closeBrowser := chromedp.NewContext(allocator)
@@ -64,9 +68,14 @@ func openTab(t *testing.T, browser context.Context, url string) tab {
 	t.Cleanup(func() {
 		stopListening()
 		listening.Wait()
+		if t.Failed() {
+			text, _ := tryScript[string](p, `() => document.body.innerText`)
+			t.Logf("the page reads %.3000q", text)
+		}
 		p.do(chromedp.Navigate("about:blank"))
 	})
-	p.do(chromedp.EmulateViewport(1280, 760), chromedp.Navigate(url))
+	p.resize(1280, 760)
+	p.do(chromedp.Navigate(url))
 	return p
 }
 
@@ -75,6 +84,11 @@ func (p tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	ctx, cancel := context.WithTimeout(p.ctx, harness.Patience)
 	defer cancel()
 	harness.Check(p.t, chromedp.Do(ctx, steps...))
+}
+
+func (p tab) resize(width, height int64) {
+	p.t.Helper()
+	p.do(chromedp.EmulateViewport(width, height, chromedp.EmulateScale(0))) // zero keeps the browser's own scale
 }
 
 // tryScript calls a JavaScript function with args.
@@ -105,8 +119,7 @@ func (p tab) waitText(present bool, selector string, texts []string) {
 		shown, err := tryScript[string](p, `s => [...document.querySelectorAll(s)].map(e => 'select' in e ? e.value : e.innerText ?? e.ariaLabel).join('\n')`, selector)
 		for _, text := range texts {
 			if err == nil && strings.Contains(shown, text) != present {
-				whole, _ := tryScript[string](p, `() => document.body.innerText`)
-				err = fmt.Errorf("it reads %.500q, and having %q should be %v; the page reads %.2000q", shown, text, present, whole)
+				err = fmt.Errorf("it reads %.1000q, and having %q should be %v", shown, text, present)
 			}
 		}
 		return err
@@ -128,7 +141,7 @@ const locate = `name => {
 	const controls = (document.querySelector('dialog[open]') ?? document).querySelectorAll('a, button, summary, input, textarea, [role=button]');
 	const names = e => [e.ariaLabel, e.textContent.trim(), e.type === 'radio' ? e.value : e.name];
 	const control = [...controls].find(e => !e.disabled && names(e).includes(name));
-	if (!control) throw new Error('there is none in: ' + document.body.innerText);
+	if (!control) throw new Error('there is none');
 	const target = control.querySelector('circle') ?? control;
 	target.scrollIntoView({block: 'nearest'});
 	const box = target.getClientRects()[0];

@@ -83,10 +83,10 @@ func uiPages(t *testing.T, browser context.Context) {
 	p := openTab(t, browser, "http://"+a.HTTPAddr())
 	p.see(".edge", "web to api: allowed", "admin to orders: denied", "api to payments: per-request")
 	p.see(".box", "web: 2 instances", "search: 1 of 2 passing", "cache: 0 of 1 passing")
-	p.do(chromedp.EmulateViewport(1200, 560))
+	p.resize(1200, 560)
 	p.see(".box", "postgres")
 	p.screenshot("map") // docs/map.png
-	p.do(chromedp.EmulateViewport(1280, 760))
+	p.resize(1280, 760)
 	a.SetIntention("*", "api", api.IntentionActionDeny)
 	p.see(".edge", "web to api: denied", "admin to api: denied")
 
@@ -138,7 +138,7 @@ func uiPages(t *testing.T, browser context.Context) {
 		t.Errorf("after a reload the colour scheme is %q", scheme)
 	}
 	p.screenshot("dark")
-	p.do(chromedp.EmulateViewport(400, 760))
+	p.resize(400, 760)
 	for _, page := range [][2]string{{"map", "Allowed"}, {"services", "payments"}, {"join", "Join tokens"}} {
 		p.visit(page[0])
 		p.see("main", page[1])
