@@ -15,7 +15,7 @@ func TestInteropEveryPromiseHoldsUnderFaultsAndEveryCheckCanFail(t *testing.T) {
 		trial.Run()
 
 		words := map[string]string{
-			"kv":       "is not linearizable",
+			"kv":       "planted-register is not linearizable",
 			"locks":    "planted-lock is not linearizable",
 			"writes":   "ledger/planted is lost",
 			"watches":  "missed the last change",

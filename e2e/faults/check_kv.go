@@ -35,8 +35,9 @@ func (c *registers) start(r *round) {
 }
 
 // plant takes a stale read, from a server that is cut off, for a consistent one.
+// The key is new, so that no unanswered write of the load can excuse the read.
 func (c *registers) plant(r *round) {
-	ctx, key := r.t.Context(), registerKey(r, 0)
+	ctx, key := r.t.Context(), r.key("planted-register")
 	behind, ahead := r.roles[follower1], r.roles[leader]
 	defer r.network.drop([]route{{ahead, behind}, {r.roles[follower2], behind}})()
 	harness.Eventually(r.t, "a stale read", func() error {

@@ -29,6 +29,8 @@ func (c *cluster) whole() error {
 		if !a.Running() {
 			return fmt.Errorf("%s exited by itself", a.Name)
 		}
+	}
+	for _, a := range c.Agents() {
 		if _, err := c.ask(a, http.MethodPut, "/v1/kv/recovery", a.Name); err != nil {
 			return err
 		}
