@@ -41,9 +41,14 @@ func newOwnRoot(t *testing.T) ownRoot {
 // agent starts an agent whose mesh has this root.
 func (r ownRoot) agent() *harness.Agent {
 	r.t.Helper()
+	return harness.Dev(r.t, harness.Config{HCL: r.hcl()})
+}
+
+func (r ownRoot) hcl() string {
+	r.t.Helper()
 	key, err := pki.EncodeKey(r.Key)
 	harness.Check(r.t, err)
-	return harness.Dev(r.t, harness.Config{HCL: fmt.Sprintf("connect {\nca_config {\ncluster_id = %q\nprivate_key = %q\nroot_cert = %q\n}\n}", proxyClusterID, key, r.PEM())})
+	return fmt.Sprintf("connect {\nca_config {\ncluster_id = %q\nprivate_key = %q\nroot_cert = %q\n}\n}", proxyClusterID, key, r.PEM())
 }
 
 // leaf returns a certificate that was issued age ago, for an hour.
