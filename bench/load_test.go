@@ -98,25 +98,27 @@ func hammer(t *testing.T, workers int, do func(worker, n int) error) (count int,
 
 // cpuOf returns the CPU time, in microseconds, that the processes spend while work runs.
 func cpuOf(t *testing.T, processes []*harness.Process, work func()) float64 {
-	total := func() (nanoseconds float64) {
-		for _, p := range processes {
-			threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.PID()))
-			for _, thread := range threads {
-				var spent float64
-				text, _ := os.ReadFile(thread)
-				_, _ = fmt.Sscan(string(text), &spent)
-				nanoseconds += spent
-			}
-		}
-		return nanoseconds
-	}
-	before := total()
+	before := cpuSoFar(t, processes)
 	work()
-	after := total()
-	if after == 0 {
-		t.Fatal("this kernel has no /proc/PID/task/*/schedstat")
+	return cpuSoFar(t, processes) - before
+}
+
+// cpuSoFar returns the CPU time, in microseconds, that the processes have spent since they started.
+func cpuSoFar(t *testing.T, processes []*harness.Process) float64 {
+	var nanoseconds float64
+	for _, p := range processes {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.PID()))
+		for _, thread := range threads {
+			var spent float64
+			text, _ := os.ReadFile(thread)
+			_, _ = fmt.Sscan(string(text), &spent)
+			nanoseconds += spent
+		}
 	}
-	return (after - before) / 1000
+	if nanoseconds == 0 {
+		t.Fatal("the processes have ended, or this kernel has no /proc/PID/task/*/schedstat")
+	}
+	return nanoseconds / 1000
 }
 
 func processesOf(agents []*harness.Agent) (processes []*harness.Process) {
@@ -139,17 +141,23 @@ func cpuEach(t *testing.T, cluster *harness.Cluster, workers int, do func(worker
 func profile(t *testing.T, cluster *harness.Cluster) (wait func()) {
 	var group errgroup.Group
 	for _, a := range cluster.Agents() {
-		if *profiles == "" || a.Binary != "" {
-			break
-		}
-		group.Go(func() error {
-			name := filepath.Join(*profiles, strings.ReplaceAll(t.Name(), "/", "-")+"-"+a.Name+".prof")
-			_, err := request(t.Context(), a, "GET", fmt.Sprintf("/debug/pprof/profile?seconds=%.0f", span.Seconds()), a.Token, "",
-				func(recorded []byte) error { return os.WriteFile(name, recorded, 0o600) })
-			return err
-		})
+		group.Go(func() error { return saveProfile(t, a, fmt.Sprintf("profile?seconds=%.0f", span.Seconds()), ".prof") })
 	}
 	return func() { harness.Check(t, group.Wait()) }
+}
+
+// profileHeap is profile for the memory that one agent holds.
+func profileHeap(t *testing.T, a *harness.Agent) {
+	harness.Check(t, saveProfile(t, a, "heap?gc=1", ".heap"))
+}
+
+func saveProfile(t *testing.T, a *harness.Agent, route, extension string) error {
+	if *profiles == "" || a.Binary != "" {
+		return nil
+	}
+	name := filepath.Join(*profiles, strings.ReplaceAll(t.Name(), "/", "-")+"-"+a.Name+extension)
+	_, err := request(t.Context(), a, "GET", "/debug/pprof/"+route, a.Token, "", func(recorded []byte) error { return os.WriteFile(name, recorded, 0o600) })
+	return err
 }
 
 // settle waits until the processes have nearly stopped working.

@@ -4,6 +4,7 @@ package bench
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -61,25 +62,34 @@ func (p product) start(t *testing.T, servers, clients int, acls bool) *harness.C
 
 // seed registers perService instances of each of services services, spread over nodes, each with a passing check.
 func seed(t *testing.T, a *harness.Agent, nodes, services, perService int) {
+	operations := make([]string, nodes)
+	for n := range operations {
+		operations[n] = fmt.Sprintf(`{"Node":{"Verb":"set","Node":{"Node":"node-%d","Address":%q}}}`, n, nodeAddress(n))
+	}
+	transact(t, a, operations)
+	seedInstances(t, a, nodes, services, perService)
+}
+
+func nodeAddress(n int) string { return fmt.Sprintf("127.1.%d.%d", n/250, n%250+1) }
+
+// seedInstances is seed for nodes that exist.
+func seedInstances(t *testing.T, a *harness.Agent, nodes, services, perService int) {
 	var operations []string
-	add := func(format string, args ...any) { operations = append(operations, fmt.Sprintf(format, args...)) }
-	flush := func() {
-		const batch = 64 // Consul's limit, and even, so that an instance and its check go together
-		spread(t, 4, (len(operations)+batch-1)/batch, func(i int) error {
-			_, err := call(a, "PUT", "/v1/txn", a.Token, "["+strings.Join(operations[i*batch:min((i+1)*batch, len(operations))], ",")+"]")
-			return err
-		})
-		operations = nil
-	}
-	for n := range nodes {
-		add(`{"Node":{"Verb":"set","Node":{"Node":"node-%d","Address":"127.1.%d.%d"}}}`, n, n/250, n%250+1)
-	}
-	flush()
 	for i := range services * perService {
-		add(`{"Service":{"Verb":"set","Node":"node-%d","Service":{"ID":"i-%d","Service":"svc-%d","Port":8080,"Tags":["primary"]}}}`, i%nodes, i, i/perService)
-		add(`{"Check":{"Verb":"set","Check":{"Node":"node-%d","CheckID":"c-%d","Name":"up","ServiceID":"i-%[2]d","Status":"passing"}}}`, i%nodes, i)
+		operations = append(operations,
+			fmt.Sprintf(`{"Service":{"Verb":"set","Node":"node-%d","Service":{"ID":"i-%d","Service":"svc-%d","Port":8080,"Tags":["primary"]}}}`, i%nodes, i, i/perService),
+			fmt.Sprintf(`{"Check":{"Verb":"set","Check":{"Node":"node-%d","CheckID":"c-%d","Name":"up","ServiceID":"i-%[2]d","Status":"passing"}}}`, i%nodes, i))
 	}
-	flush()
+	transact(t, a, operations)
+}
+
+func transact(t *testing.T, a *harness.Agent, operations []string) {
+	const most = 64 // Consul's limit, and even, so that an instance and its check go together
+	batches := slices.Collect(slices.Chunk(operations, most))
+	spread(t, 4, len(batches), func(i int) error {
+		_, err := call(a, "PUT", "/v1/txn", a.Token, "["+strings.Join(batches[i], ",")+"]")
+		return err
+	})
 }
 
 // newToken returns the secret of a token with rules.

@@ -84,5 +84,6 @@ func serverMemory(t *testing.T, p product) []float64 {
 	_, err := request(t.Context(), cluster.Servers[0], "GET", "/v1/health/service/svc-199", "", "", holds(instanceMark, perService))
 	harness.Check(t, err)
 	settle(t, processesOf(cluster.Servers))
+	defer profileHeap(t, cluster.Servers[0])
 	return []float64{memoryOf(t, processesOf(cluster.Servers))}
 }

@@ -13,10 +13,10 @@ import (
 	"github.com/legate-mesh/legate/e2e/harness"
 )
 
-const watchers = 1000
+const usualWatchers = 1000
 
 // park has watchers blocking reads wait on via. wait returns once each has its answer, which must pass check.
-func park(t *testing.T, cluster *harness.Cluster, via *harness.Agent, service func(int) int, tokens []string, check func([]byte) error) (wait func()) {
+func park(t *testing.T, cluster *harness.Cluster, via *harness.Agent, watchers int, service func(int) int, tokens []string, check func([]byte) error) (wait func()) {
 	path := func(i int) string { return fmt.Sprint("/v1/health/service/svc-", service(i)) }
 	// Each token's index is its own, since it covers the token's rules.
 	var indexes sync.Map
@@ -47,14 +47,21 @@ func park(t *testing.T, cluster *harness.Cluster, via *harness.Agent, service fu
 	}
 }
 
+// changeFirstService changes one check of svc-0, so that its answer passes holdsChange.
+func changeFirstService(server *harness.Agent) {
+	server.Put("/v1/catalog/register", `{"Node":"node-0","SkipNodeUpdate":true,
+		"Check":{"CheckID":"c-0","Name":"up","ServiceID":"i-0","Status":"warning","Output":"changed"}}`).Want(200)
+}
+
+var holdsChange = holds(`"Output":"changed"`, 1)
+
 // oneChange returns the CPU time that one change to svc-0 costs with its watchers on via, and how long the last waits.
 func oneChange(t *testing.T, cluster *harness.Cluster, via *harness.Agent, tokens []string) (cpu, last float64) {
-	wait := park(t, cluster, via, func(int) int { return 0 }, tokens, holds(`"Output":"changed"`, 1))
+	wait := park(t, cluster, via, usualWatchers, func(int) int { return 0 }, tokens, holdsChange)
 	defer profile(t, cluster)()
 	cpu = cpuOf(t, processesOf(cluster.Agents()), func() {
 		began := time.Now()
-		cluster.Servers[0].Put("/v1/catalog/register", `{"Node":"node-0","SkipNodeUpdate":true,
-			"Check":{"CheckID":"c-0","Name":"up","ServiceID":"i-0","Status":"warning","Output":"changed"}}`).Want(200)
+		changeFirstService(cluster.Servers[0])
 		wait()
 		last = milliseconds(time.Since(began))
 	})
@@ -84,7 +91,7 @@ func catalogWrite(t *testing.T, p product) []float64 {
 	cluster := p.start(t, 1, 0, false)
 	server := cluster.Servers[0]
 	seed(t, server, nodes, services, perService)
-	park(t, cluster, server, func(i int) int { return i % services }, []string{""}, func([]byte) error {
+	park(t, cluster, server, usualWatchers, func(i int) int { return i % services }, []string{""}, func([]byte) error {
 		t.Error("a watcher of another service woke")
 		return nil
 	})
