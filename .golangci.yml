@@ -37,6 +37,7 @@ linters:
             - &rules "**/internal/{document,model,filter,acl,intention,pki,chain,entry,freeform,envoyconf}/**"
           deny:
             - { pkg: github.com/legate-mesh/legate/internal/retry, desc: a part }
+            - { pkg: github.com/legate-mesh/legate/internal/gc, desc: a part }
             - { pkg: github.com/legate-mesh/legate/internal/balance, desc: a part }
             - { pkg: github.com/legate-mesh/legate/internal/watch, desc: a part }
             - { pkg: github.com/legate-mesh/legate/internal/telemetry, desc: a part }
@@ -59,7 +60,7 @@ linters:
         roles:
           files:
             - *rules
-            - &parts "**/internal/{retry,balance,watch,telemetry,datadir,config,tlsconf,listen,audit,agenttoken,state,snapshot,link,tunnel,socket,splice,check,authn,jobspec,child}/**"
+            - &parts "**/internal/{retry,gc,balance,watch,telemetry,datadir,config,tlsconf,listen,audit,agenttoken,state,snapshot,link,tunnel,socket,splice,check,authn,jobspec,child}/**"
             - &clients "**/{connect,internal/apiclient,internal/proxy,internal/envoy,internal/workload,internal/portforward,internal/migrate,internal/watcher,internal/diagnose}/**"
             - &cli "**/internal/cli/**"
           deny:

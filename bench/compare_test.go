@@ -9,13 +9,15 @@ import (
 	"slices"
 	"testing"
 	"text/tabwriter"
+	"time"
 
 	"github.com/legate-mesh/legate/e2e/harness"
 )
 
 var (
 	rounds   = flag.Int("rounds", 3, "how often each product runs each workload; the median counts")
-	profiles = flag.String("profiles", "", "save Legate's CPU profiles in this `directory`")
+	profiles = flag.String("profiles", "", "save Legate's profiles in this `directory`")
+	span     = flag.Duration("span", 3*time.Second, "how long a workload repeats its request")
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
@@ -54,8 +56,11 @@ var workloads = []workload{
 	{name: "proxy", run: sidecars, peer: "HAProxy", runPeer: haproxies, figures: []figure{
 		{"new connections through two sidecars", "/s", true, 3}, {"their CPU for a MiB", "µs", false, 1.15},
 		{"a round trip through them", "µs", false, 1}, {"their memory with 2,000 idle connections", "MB", false, 3},
+		{"the same 5 s later", "MB", false, 3},
 	}},
-	{name: "memory", run: serverMemory, figures: []figure{{"a server's memory with 20,000 instances", "MB", false, 4}}},
+	{name: "memory", run: serverMemory, figures: []figure{
+		{"a server's memory with 20,000 instances", "MB", false, 4}, {"the same 5 s later", "MB", false, 4},
+	}},
 	{name: "start", run: firstWrite, figures: []figure{{"from start to the first write", "ms", false, 10}}},
 	{name: "failover", run: failover, figures: []figure{{"from the leader's death to the next write", "ms", false, 3}}},
 }

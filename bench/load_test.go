@@ -77,16 +77,14 @@ func spread(t *testing.T, workers, n int, do func(int) error) {
 	harness.Check(t, group.Wait())
 }
 
-const span = 3 * time.Second
-
-// hammer runs do on workers goroutines for span, each time with a new number.
+// hammer runs do on workers goroutines for -span, each time with a new number.
 // It returns how often, and how often a second.
 func hammer(t *testing.T, workers int, do func(worker, n int) error) (count int, rate float64) {
 	t.Helper()
 	var started atomic.Int64
 	began := time.Now()
 	spread(t, workers, workers, func(worker int) error {
-		for time.Since(began) < span {
+		for time.Since(began) < *span {
 			if err := do(worker, int(started.Add(1))); err != nil {
 				return err
 			}
@@ -131,33 +129,10 @@ func processesOf(agents []*harness.Agent) (processes []*harness.Process) {
 // cpuEach hammers a cluster, and returns its agents' CPU time for one call of do, in microseconds.
 func cpuEach(t *testing.T, cluster *harness.Cluster, workers int, do func(worker, n int) error) float64 {
 	t.Helper()
-	defer profile(t, cluster)()
+	defer profile(t, agentsOf(cluster), cpuProfile)()
 	var count int
 	spent := cpuOf(t, processesOf(cluster.Agents()), func() { count, _ = hammer(t, workers, do) })
 	return spent / float64(count)
-}
-
-// profile records Legate's agents for span, if that was asked for.
-func profile(t *testing.T, cluster *harness.Cluster) (wait func()) {
-	var group errgroup.Group
-	for _, a := range cluster.Agents() {
-		group.Go(func() error { return saveProfile(t, a, fmt.Sprintf("profile?seconds=%.0f", span.Seconds()), ".prof") })
-	}
-	return func() { harness.Check(t, group.Wait()) }
-}
-
-// profileHeap is profile for the memory that one agent holds.
-func profileHeap(t *testing.T, a *harness.Agent) {
-	harness.Check(t, saveProfile(t, a, "heap?gc=1", ".heap"))
-}
-
-func saveProfile(t *testing.T, a *harness.Agent, route, extension string) error {
-	if *profiles == "" || a.Binary != "" {
-		return nil
-	}
-	name := filepath.Join(*profiles, strings.ReplaceAll(t.Name(), "/", "-")+"-"+a.Name+extension)
-	_, err := request(t.Context(), a, "GET", "/debug/pprof/"+route, a.Token, "", func(recorded []byte) error { return os.WriteFile(name, recorded, 0o600) })
-	return err
 }
 
 // settle waits until the processes have nearly stopped working.
@@ -170,6 +145,14 @@ func settle(t *testing.T, processes []*harness.Process) {
 		}
 		return nil
 	})
+}
+
+// memoryAtRest returns the processes' memory as soon as they are idle, and again after a few seconds of that.
+func memoryAtRest(t *testing.T, processes []*harness.Process) (atOnce, rested float64) {
+	settle(t, processes)
+	atOnce = memoryOf(t, processes)
+	time.Sleep(5 * time.Second)
+	return atOnce, memoryOf(t, processes)
 }
 
 // memoryOf returns the processes' resident memory, in MB.

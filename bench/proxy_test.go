@@ -19,10 +19,18 @@ import (
 
 func sidecars(t *testing.T, p product) []float64 {
 	server := p.start(t, 1, 0, false).Servers[0]
-	quiet := []string{"-log-level=err"}
-	db := server.Sidecar(harness.Workload{Name: "db", Binary: p.binary(t), Args: quiet})
-	web := server.Sidecar(harness.Workload{Name: "web", Binary: p.binary(t), Args: quiet, Upstreams: []string{"db"}})
-	return throughProxies(t, web.Upstream["db"], []*harness.Process{web.Process, db.Process})
+	var subjects []subject
+	flags := func(name string) []string {
+		if p != legate || *profiles == "" {
+			return []string{"-log-level=err"}
+		}
+		address := harness.Loopback(harness.Port(t))
+		subjects = append(subjects, subject{name: name, address: address})
+		return []string{"-log-level=err", "-pprof-addr=" + address}
+	}
+	db := server.Sidecar(harness.Workload{Name: "db", Binary: p.binary(t), Args: flags("db")})
+	web := server.Sidecar(harness.Workload{Name: "web", Binary: p.binary(t), Args: flags("web"), Upstreams: []string{"db"}})
+	return throughProxies(t, web.Upstream["db"], []*harness.Process{web.Process, db.Process}, subjects)
 }
 
 // haproxies is sidecars with a pair of HAProxy, which verify the same certificates and consult no intentions.
@@ -52,12 +60,13 @@ func haproxies(t *testing.T) []float64 {
 	entry, middle := harness.Loopback(harness.Port(t)), harness.Loopback(harness.Port(t))
 	pair := []*harness.Process{start(middle, tlsOf("db"), harness.Loopback(harness.Echo(t, "db")), ""), start(entry, "", middle, tlsOf("web"))}
 	ca.Kill()
-	return throughProxies(t, entry, pair)
+	return throughProxies(t, entry, pair, nil)
 }
 
 // throughProxies measures a pair of proxies that lead from entry to an echo server.
-func throughProxies(t *testing.T, entry string, pair []*harness.Process) []float64 {
+func throughProxies(t *testing.T, entry string, pair []*harness.Process, subjects []subject) []float64 {
 	conn := harness.OpenEcho(t, entry)
+	profiled := profile(t, subjects, cpuProfile)
 	_, connections := hammer(t, 16, func(_, _ int) error {
 		fresh, err := harness.DialEcho(entry)
 		if err != nil {
@@ -65,6 +74,7 @@ func throughProxies(t *testing.T, entry string, pair []*harness.Process) []float
 		}
 		return fresh.Close()
 	})
+	profiled()
 	settle(t, pair)
 
 	const mebibytes = 128 // each way
@@ -85,8 +95,9 @@ func throughProxies(t *testing.T, entry string, pair []*harness.Process) []float
 		t.Cleanup(func() { _ = idle.Close() })
 		return idle.Ping()
 	})
-	settle(t, pair)
-	return []float64{connections, perMiB, median(trips), memoryOf(t, pair)}
+	atOnce, rested := memoryAtRest(t, pair)
+	profile(t, subjects, heapProfile)()
+	return []float64{connections, perMiB, median(trips), atOnce, rested}
 }
 
 func echoBulk(conn *harness.EchoConn, mebibytes int) error {

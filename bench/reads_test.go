@@ -83,7 +83,7 @@ func serverMemory(t *testing.T, p product) []float64 {
 	seed(t, cluster.Servers[0], 2000, 200, perService)
 	_, err := request(t.Context(), cluster.Servers[0], "GET", "/v1/health/service/svc-199", "", "", holds(instanceMark, perService))
 	harness.Check(t, err)
-	settle(t, processesOf(cluster.Servers))
-	defer profileHeap(t, cluster.Servers[0])
-	return []float64{memoryOf(t, processesOf(cluster.Servers))}
+	atOnce, rested := memoryAtRest(t, processesOf(cluster.Servers))
+	profile(t, agentsOf(cluster), heapProfile)()
+	return []float64{atOnce, rested}
 }

@@ -106,8 +106,7 @@ func costsAt(t *testing.T, times int) (c costs) {
 	cluster := legate.start(t, 1, 0, false)
 	server := cluster.Servers[0]
 	c.fillCPU = cpuOf(t, processesOf(cluster.Servers), func() { seed(t, server, times*nodes, times*services, perService) }) / 1000
-	settle(t, processesOf(cluster.Servers))
-	c.memory = memoryOf(t, processesOf(cluster.Servers))
+	_, c.memory = memoryAtRest(t, processesOf(cluster.Servers))
 
 	server.Kill()
 	began := time.Now()
@@ -136,8 +135,11 @@ func linkedFleet(t *testing.T) {
 	seedInstances(t, leader, size, size, instancesEach)
 	f.watch(t, "svc-0")
 
-	note(t, "servers' CPU for an idle link", each(func() { time.Sleep(span) })/span.Seconds(), "µs a second")
+	profiled := profile(t, agentsOf(cluster), cpuProfile)
+	note(t, "servers' CPU for an idle link", each(func() { time.Sleep(*span) })/span.Seconds(), "µs a second")
 	note(t, "servers' memory, all three", memoryOf(t, servers), "MB")
+	profiled()
+	profile(t, agentsOf(cluster), heapProfile)()
 
 	began := time.Now()
 	note(t, "servers' CPU to push a change to a node", each(func() {

@@ -58,7 +58,7 @@ var holdsChange = holds(`"Output":"changed"`, 1)
 // oneChange returns the CPU time that one change to svc-0 costs with its watchers on via, and how long the last waits.
 func oneChange(t *testing.T, cluster *harness.Cluster, via *harness.Agent, tokens []string) (cpu, last float64) {
 	wait := park(t, cluster, via, usualWatchers, func(int) int { return 0 }, tokens, holdsChange)
-	defer profile(t, cluster)()
+	defer profile(t, agentsOf(cluster), cpuProfile)()
 	cpu = cpuOf(t, processesOf(cluster.Agents()), func() {
 		began := time.Now()
 		changeFirstService(cluster.Servers[0])

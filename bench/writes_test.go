@@ -18,7 +18,7 @@ var kvValue = strings.Repeat("v", 256)
 func kvPuts(t *testing.T, p product) []float64 {
 	cluster := p.start(t, 3, 0, false)
 	leader := cluster.Leader()
-	defer profile(t, cluster)()
+	defer profile(t, agentsOf(cluster), cpuProfile)()
 	count, rate := hammer(t, kvWriters, func(_, n int) error {
 		_, err := request(t.Context(), leader, "PUT", fmt.Sprint("/v1/kv/bench/", n), "", kvValue, holds("true", 1))
 		return err
@@ -31,7 +31,7 @@ func kvPuts(t *testing.T, p product) []float64 {
 func registrations(t *testing.T, p product) []float64 {
 	const total = 1000 // a count and not a time, since the cost may grow with the node
 	cluster := p.start(t, 1, 1, false)
-	defer profile(t, cluster)()
+	defer profile(t, agentsOf(cluster), cpuProfile)()
 	began := time.Now()
 	spread(t, 16, total, func(i int) error {
 		_, err := call(cluster.Clients[0], "PUT", "/v1/agent/service/register", "", fmt.Sprintf(`{"ID":"web-%d","Name":"web","Port":8080}`, i))

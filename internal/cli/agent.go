@@ -5,6 +5,7 @@ import (
 
 	"github.com/legate-mesh/legate/internal/config"
 	"github.com/legate-mesh/legate/internal/daemon"
+	"github.com/legate-mesh/legate/internal/gc"
 	"github.com/legate-mesh/legate/internal/tlsconf"
 )
 
@@ -36,6 +37,7 @@ func setUpAgent(f *Flags) Action {
 		if c.Program == "consul" {
 			product = "Consul"
 		}
+		defer gc.Pace()()
 		return daemon.Run(ctx, daemon.Options{Sources: sources, Out: c.Out, Product: product})
 	}
 }

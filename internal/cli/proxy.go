@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/consul/api"
 
 	"github.com/legate-mesh/legate/connect"
+	"github.com/legate-mesh/legate/internal/gc"
 	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/proxy"
 	"github.com/legate-mesh/legate/internal/telemetry"
@@ -94,6 +95,7 @@ func (p *proxyFlags) run(ctx context.Context, c *Console, client *api.Client, _ 
 		}
 		defer stopProfiles()
 	}
+	defer gc.Pace()()
 	return proxy.Run(ctx, options)
 }
 

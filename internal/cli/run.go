@@ -15,6 +15,7 @@ import (
 
 	"github.com/legate-mesh/legate/internal/apiclient"
 	"github.com/legate-mesh/legate/internal/child"
+	"github.com/legate-mesh/legate/internal/gc"
 	"github.com/legate-mesh/legate/internal/jobspec"
 	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/pki"
@@ -91,6 +92,7 @@ func (r *runFlags) run(ctx context.Context, c *Console, args []string) error {
 	// Output that nobody reads any more must not end this process before it has tidied up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
+	defer gc.Pace()()
 	status, err := start(ctx, workload.Options{
 		Agent: config, Address: strings.TrimSpace(cmp.Or(r.agent.Address, c.Env("HTTP_ADDR"), apiclient.DefaultAddress)), ShareTLS: r.shareTLS,
 		Environ: os.Environ(), Stdin: c.In, Stdout: c.Out, Stderr: c.Err, Log: telemetry.NewLogger(c.Err, "run", level, false), Signals: signals,
