@@ -2,13 +2,12 @@ package link
 
 import (
 	"encoding/binary"
-	"net"
 	"sync"
 )
 
 // muxConn is a Conn as yamux sees it.
 type muxConn struct {
-	net.Conn
+	*Conn
 	ending func() // called before yamux learns that the connection is over
 	header []byte // waiting for its body; only yamux's one sending goroutine writes
 }
@@ -29,7 +28,7 @@ func (c *muxConn) Read(p []byte) (int, error) {
 }
 
 func (c *muxConn) write(p []byte) (int, error) {
-	n, err := c.Conn.Write(p)
+	n, err := c.wire.batch.Through(c.Conn, p) // a frame's TLS records leave together
 	if err != nil {
 		c.ending()
 	}

@@ -11,9 +11,9 @@ import (
 	"github.com/hashicorp/yamux"
 )
 
-// maxWrite is the most that a stream sends before others get their turn. With
-// its header it fills two TLS records.
-const maxWrite = 32<<10 - yamuxHeaderSize
+// maxWrite is the most that a stream sends before others get their turn. It
+// has room for a tunnel's largest frame.
+const maxWrite = 65 << 10
 
 var longAgo = time.Unix(1, 0)
 

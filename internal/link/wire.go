@@ -15,11 +15,14 @@ import (
 // wire is the carrier under TLS. It notes when bytes last passed each way.
 type wire struct {
 	net.Conn
+	batch       *socket.Batch
 	opened      time.Time
 	read, wrote atomic.Int64 // since opened, so that the monotonic clock counts
 }
 
-func newWire(carrier net.Conn) *wire { return &wire{Conn: carrier, opened: time.Now()} }
+func newWire(carrier net.Conn) *wire {
+	return &wire{Conn: carrier, batch: socket.NewBatch(carrier), opened: time.Now()}
+}
 
 func (w *wire) Read(p []byte) (int, error) {
 	n, err := w.Conn.Read(p)
@@ -31,7 +34,7 @@ func (w *wire) Read(p []byte) (int, error) {
 
 func (w *wire) Write(p []byte) (int, error) {
 	w.wrote.Store(int64(time.Since(w.opened)))
-	return w.Conn.Write(p)
+	return w.batch.Write(p)
 }
 
 func (w *wire) lastRead() time.Time  { return w.opened.Add(time.Duration(w.read.Load())) }

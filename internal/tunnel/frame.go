@@ -31,10 +31,9 @@ const (
 
 const (
 	headerSize = 4
-	// maxFrame leaves room for a link's own header within four TLS records.
-	maxFrame  = 64<<10 - 16
-	maxBody   = maxFrame - headerSize
-	maxReason = 1024
+	maxBody    = 64 << 10 // what a splice reads at a time
+	maxFrame   = headerSize + maxBody
+	maxReason  = 1024
 )
 
 type frameBuffer [maxFrame]byte
