@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"context"
 	"math"
 	"net/http"
 
@@ -36,24 +37,35 @@ func serveTunnel(r *Request, service *forward.Service) error {
 	if _, fromBrowser := r.HTTP.Header["Origin"]; fromBrowser {
 		return model.Denied("Permission denied: a tunnel is not for web pages, so a request with an Origin header is refused; if the ingress adds one, stop it")
 	}
-	upgrades := socket.Asked(r.HTTP)
-	request.Check = request.Check || !upgrades
 	call := &forward.Call{Request: request, Token: r.Caller.Token, Accessor: r.Caller.Rights.Accessor(), Entry: r.Origin.Name, Source: r.Source()}
+	if !socket.Asked(r.HTTP) {
+		r.refuseTunnel(withoutUpgrade(r.Context(), service, call))
+		return nil
+	}
 	t, err := service.Open(r.Context(), call)
 	if err != nil {
 		r.refuseTunnel(err)
 		return nil
 	}
 	defer t.Close()
-	if !upgrades {
-		r.refuseTunnel(tunnel.Refuse(tunnel.NoWebSocket, "the request came without its Upgrade and Connection headers; %s", socket.IngressFix))
-		return nil
-	}
 	r.Writer.Header().Set(tunnel.AddressHeader, t.Advertises)
 	if conn, err := socket.Accept(r.Writer, r.HTTP, tunnel.Protocol); err == nil {
 		service.Carry(r.Context(), call, t, conn)
 	}
 	return nil
+}
+
+// withoutUpgrade returns the refusal of a call that asks for no WebSocket. Only
+// a denial comes first: an ingress that drops the header takes nodes offline too.
+func withoutUpgrade(ctx context.Context, service *forward.Service, call *forward.Call) error {
+	call.Request.Check, call.Request.Patient = true, false
+	t, err := service.Open(ctx, call)
+	if err == nil {
+		t.Close()
+	} else if tunnel.FaultOf(err).Forbids() {
+		return err
+	}
+	return tunnel.Refuse(tunnel.NoWebSocket, "the request came without its Upgrade and Connection headers; %s", socket.IngressFix)
 }
 
 func tunnelRequest(r *Request) (request tunnel.Request, err error) {

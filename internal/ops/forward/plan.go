@@ -38,7 +38,7 @@ func plan(view *state.View, rights *acl.Authorizer, request tunnel.Request) ([]p
 		need, cure = acl.Service.Write(request.Source), "a relay needs a token that may act as its source service"
 	}
 	if err := rights.Require(need); err != nil {
-		return nil, fmt.Errorf("%w; %s", err, cure)
+		return nil, fmt.Errorf("%w (%s)", err, cure)
 	}
 	if member == nil {
 		return nil, tunnel.Refuse(tunnel.NoTarget, "no agent is named %.128q; see `legate members`, or use -wait for one that is yet to join", request.Node)
@@ -74,7 +74,7 @@ func planService(view *state.View, rights *acl.Authorizer, name string) ([]place
 	case len(places) > 0:
 		return places, nil
 	case denial != nil:
-		return nil, fmt.Errorf("%w; a forward to a service needs that, or node:write on its node", denial)
+		return nil, fmt.Errorf("%w (a forward to a service needs that, or node:write on its node)", denial)
 	case len(instances) > 0:
 		return nil, tunnel.Refuse(tunnel.NoTarget, "the service %.128q is only on nodes that have no agent; register it with an agent that can reach it", name)
 	}
