@@ -18,13 +18,13 @@ import (
 // ingress is nginx with deploy/nginx.conf, in front of some servers.
 type ingress struct {
 	*harness.Process
-	t       *testing.T
+	t       testing.TB
 	dir     string
 	port    int
 	servers []*harness.Agent
 }
 
-func newIngress(t *testing.T, servers ...*harness.Agent) *ingress {
+func newIngress(t testing.TB, servers ...*harness.Agent) *ingress {
 	t.Helper()
 	in := &ingress{t: t, dir: t.TempDir(), port: harness.Port(t), servers: servers}
 	for _, args := range []string{"ca create", "cert create -server"} {

@@ -120,7 +120,7 @@ func joinToken(at *harness.Agent, flags ...string) string {
 }
 
 // joinNode returns an agent, not yet started, that has nothing but a token.
-func joinNode(t *testing.T, name, token string, flags ...string) *harness.Agent {
+func joinNode(t testing.TB, name, token string, flags ...string) *harness.Agent {
 	t.Helper()
 	return harness.New(t, harness.Config{Name: name, Args: append([]string{"-join-token", token}, flags...), Token: memberRoot})
 }
