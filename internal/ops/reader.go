@@ -16,11 +16,12 @@ type Reader struct {
 	source  state.Source
 	tokens  Tokens
 	answers answerCache
+	woken   turnstile
 }
 
 // NewReader returns a Reader over source.
 func NewReader(source state.Source, tokens Tokens) *Reader {
-	return &Reader{source: source, tokens: tokens}
+	return &Reader{source: source, tokens: tokens, woken: newTurnstile()}
 }
 
 // Query is one request to a Reader.
@@ -119,6 +120,7 @@ func (r *Reader) block(ctx context.Context, q *Query, tokens Tokens, want state.
 		case <-ctx.Done():
 			return Reply{}, context.Cause(ctx)
 		}
+		r.woken.pass()
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -192,6 +193,37 @@ func TestACrowdOfWatchersCostsOneEncoding(t *testing.T) {
 		crowd.Wait()
 		if got := encodings.Load(); got != 2 {
 			t.Errorf("%d encodings of two states, want 2", got)
+		}
+	})
+}
+
+func TestACrowdOfWatchersLetsOtherWorkThrough(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	synctest.Test(t, func(t *testing.T) {
+		const watchers = 4000
+		log := statetest.NewLog()
+		log.Must(statetest.SetKey("a", "1"))
+		known := tokens{}
+		known.set("t", 1, acl.Rule{Resource: acl.Key, Name: "a", Level: acl.Read})
+		reader := ops.NewReader(log.Store, known)
+		query := ops.Query{Read: encoded(kv.Store{}.Get("a")), Token: "t", After: log.Store.View().Applied(), Wait: time.Hour}
+		var answered atomic.Int32
+		for range watchers {
+			go func() {
+				defer answered.Add(1)
+				if _, err := reader.Reply(t.Context(), &query); err != nil {
+					t.Error(err)
+				}
+			}()
+		}
+		synctest.Wait()
+		log.Must(statetest.SetKey("a", "2"))
+		for seen := int32(0); seen < watchers; {
+			runtime.Gosched()
+			before := seen
+			if seen = answered.Load(); seen-before > watchers/4 {
+				t.Errorf("%d watchers were answered while other work waited for one turn", seen-before)
+			}
 		}
 	})
 }
