@@ -82,7 +82,7 @@ func (p *Proxy) closeInbound() {
 	}
 }
 
-// serveInbound carries a TCP connection until it ends, or ctx does.
+// serveInbound has a TCP connection carried until it ends, or ctx does.
 func (p *Proxy) serveInbound(ctx context.Context, conn *connect.Conn, config *Inbound) {
 	entry := newEntry(inbound, conn.Peer().Service, p.name, conn.RemoteAddr().String())
 	entry.To = config.Local.Address
@@ -93,7 +93,10 @@ func (p *Proxy) serveInbound(ctx context.Context, conn *connect.Conn, config *In
 		p.notConnected(entry, unreachable)
 		return
 	}
-	p.whileConnected(&entry, func() { entry.Received, entry.Sent = join(ctx, conn, local) })
+	// A new goroutine, so that the connection does not keep the stack that the dial grew.
+	p.incoming.Go(func() {
+		p.whileConnected(&entry, func() { entry.Received, entry.Sent = join(ctx, conn, local) })
+	})
 }
 
 func dialLocal(ctx context.Context, config *Inbound) (net.Conn, error) {
