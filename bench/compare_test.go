@@ -5,6 +5,7 @@ package bench
 import (
 	"flag"
 	"fmt"
+	"log"
 	"os"
 	"slices"
 	"testing"
@@ -20,7 +21,12 @@ var (
 	span     = flag.Duration("span", 3*time.Second, "how long a workload repeats its request")
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) {
+	if address := os.Getenv(writerVariable); address != "" {
+		log.Fatal(writeForEver(address))
+	}
+	harness.Main(m)
+}
 
 // figure is one thing that a workload measures.
 type figure struct {

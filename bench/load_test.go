@@ -27,7 +27,7 @@ var transport = &http.Transport{MaxIdleConnsPerHost: 2000, DisableCompression: t
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // request sends one request, and hands the body of a 200 to check, which must not keep it.
-func request(ctx context.Context, a *harness.Agent, method, path, token, body string, check func([]byte) error) (index uint64, err error) {
+func request(ctx context.Context, a interface{ HTTPAddr() string }, method, path, token, body string, check func([]byte) error) (index uint64, err error) {
 	r, err := http.NewRequestWithContext(ctx, method, "http://"+a.HTTPAddr()+path, strings.NewReader(body))
 	if err != nil {
 		return 0, err

@@ -6,7 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
@@ -61,30 +60,6 @@ func writesBesideACrowd(t *testing.T) {
 	judge(t, "slowest unrelated write while they are answered", slices.Max(writes), 100, "ms")
 }
 
-// timeWritesDuring writes one key after another for as long as work runs, and returns the milliseconds that each took.
-func timeWritesDuring(t *testing.T, server *harness.Agent, work func()) (times []float64) {
-	done := make(chan struct{})
-	var writer sync.WaitGroup
-	defer writer.Wait()
-	defer close(done)
-	writer.Go(func() {
-		for {
-			began := time.Now()
-			if _, err := request(t.Context(), server, "PUT", "/v1/kv/unrelated", server.Token, began.String(), holds("true", 1)); err != nil {
-				t.Error(err)
-			}
-			times = append(times, milliseconds(time.Since(began)))
-			select {
-			case <-done:
-				return
-			case <-time.After(10 * time.Millisecond):
-			}
-		}
-	})
-	work()
-	return times
-}
-
 // costs is what a server spends on a catalog.
 type costs struct{ fillCPU, memory, restart, restartCPU float64 }
 
@@ -129,9 +104,8 @@ func linkedFleet(t *testing.T) {
 	size := *fleetSize
 	cluster := legate.start(t, 3, 0, true)
 	leader, servers := cluster.Leader(), processesOf(cluster.Servers)
-	var f *fleet
+	f := startFleet(t, cluster, size)
 	each := func(work func()) float64 { return cpuOf(t, servers, work) / float64(size) }
-	note(t, "servers' CPU to admit a node", each(func() { f = startFleet(t, cluster, size) }), "µs")
 	seedInstances(t, leader, size, size, instancesEach)
 	f.watch(t, "svc-0")
 
