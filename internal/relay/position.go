@@ -126,7 +126,12 @@ func (t *Tracker) Hold(ctx context.Context, repeatable bool, attempt func(Positi
 			return err
 		}
 		now := time.Now()
-		if deadline.IsZero() || now.Sub(began) > t.holdTime {
+		if took := now.Sub(began); !position.KnownLeader() && took < 2*t.holdTime {
+			// The attempt may have waited for a leader itself, as a server does to confirm an unknown token.
+			if deadline.IsZero() {
+				deadline = began.Add(t.holdTime)
+			}
+		} else if deadline.IsZero() || took > t.holdTime {
 			deadline = now.Add(t.holdTime) // an attempt that was parked for long met a new fault
 		}
 		left := deadline.Sub(now)

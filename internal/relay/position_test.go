@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"context"
 	"net/http"
 	"testing"
 	"testing/synctest"
@@ -48,6 +49,23 @@ func TestHoldTriesAgainOnlyWhenThatIsSafeAndCanHelp(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestHoldEndsThoughItsAttemptHoldsToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const hold = 7 * time.Second
+		tracker := NewTracker(true, hold)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		began := time.Now()
+		err := tracker.Hold(ctx, true, func(Position) error {
+			time.Sleep(time.Millisecond)
+			return tracker.Hold(ctx, true, Position.Unreachable)
+		})
+		if took := time.Since(began); err == nil || took > hold+time.Second {
+			t.Errorf("it ended after %v with error %v", took, err)
+		}
+	})
 }
 
 func TestHoldGoesOnTheMomentThereIsALeader(t *testing.T) {
