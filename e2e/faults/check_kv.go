@@ -12,7 +12,10 @@ import (
 	"github.com/legate-mesh/legate/e2e/history"
 )
 
-const registerKeys = 2
+const (
+	registerKeys   = 2
+	readerPatience = 400 * time.Millisecond
+)
 
 // registers checks that puts, CASes and consistent reads are linearizable.
 type registers struct{ history *history.History }
@@ -26,9 +29,12 @@ func (c *registers) start(r *round) {
 			c.history.Change(ctx, a, registerKey(r, random.IntN(registerKeys)), name, random)
 		})
 	}
-	// A writer on a server that is cut off soon hangs. A reader goes on asking it.
+	// A writer on a server that is paused or cut off soon hangs. A reader gives up and asks
+	// again, so that a deposed leader has a read that began after its successor's writes.
 	for _, a := range r.Servers {
 		r.repeat(&r.loading, "read-"+a.Name, 120*time.Millisecond, func(ctx context.Context, _ string, random *rand.Rand) {
+			ctx, cancel := context.WithTimeout(ctx, readerPatience)
+			defer cancel()
 			c.history.Get(ctx, a, registerKey(r, random.IntN(registerKeys)), history.Consistent)
 		})
 	}

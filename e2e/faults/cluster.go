@@ -58,7 +58,7 @@ type withoutLogs struct{ testing.TB }
 func (withoutLogs) Failed() bool { return false }
 
 func startCluster(t testing.TB) *cluster {
-	c := &cluster{t: t, network: newNetwork(t)}
+	c := &cluster{t: t, network: newNetwork(withoutLogs{t})}
 	c.Cluster = harness.NewCluster(withoutLogs{t}, 3, 2, harness.Config{HCL: sharedHCL, Token: managementToken})
 	for _, a := range c.Agents() {
 		c.network.attach(a)
