@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/consul/api"
+
 	"github.com/legate-mesh/legate/e2e/harness"
 )
 
@@ -218,4 +220,27 @@ func TestPeersJSONBringsBackAClusterFromOneServer(t *testing.T) {
 	fresh := operatorNewServer(t, survivor, "").Start()
 	operatorWaitPeers(t, survivor, 2, 0)
 	fresh.Get("/v1/kv/k?raw&stale").Want(http.StatusOK, "again")
+}
+
+func TestACrashBringsBackNoDeletedToken(t *testing.T) {
+	t.Parallel()
+	// At this interval a server notes what is committed only when it has to.
+	cluster := harness.StartCluster(t, 3, 0, harness.Config{HCL: memberACLs + `raft_snapshot_interval = "1h", performance { rpc_hold_timeout = "2s" }`, Token: memberRoot})
+	server := cluster.Followers()[0]
+	token := harness.Decode[api.ACLToken](server.Put("/v1/acl/token", `{"Policies":[{"Name":"global-management"}]}`))
+	answers := func(secret string, status int) func() error {
+		return func() error { return server.Get("/v1/snapshot?stale", "X-Consul-Token: "+secret).Is(status) }
+	}
+	harness.Eventually(t, "the token to work", answers(token.SecretID, http.StatusOK))
+	server.Restart().WaitLeader()
+	server.Do(http.MethodDelete, "/v1/acl/token/"+token.AccessorID, "").Want(http.StatusOK)
+	harness.Eventually(t, "its refusal", answers(token.SecretID, http.StatusForbidden))
+
+	for _, each := range cluster.Servers {
+		each.Kill()
+	}
+	server.Start()
+	harness.Eventually(t, "a stale read", answers(memberRoot, http.StatusOK))
+	// It does not know the token, and has no leader to confirm that with.
+	harness.Check(t, answers(token.SecretID, http.StatusInternalServerError)())
 }

@@ -28,6 +28,8 @@ var (
 // with a longer history, which thus needs no gap in the log.
 type machine struct {
 	store *state.Store
+	// beforeApply, if set, sees each batch before any reader can.
+	beforeApply func([]*raft.Log)
 
 	applied  watch.Value[uint64] // the state's index
 	position atomic.Uint64       // the log index of the last entry that was applied
@@ -46,6 +48,9 @@ func (m *machine) Apply(entry *raft.Log) any { return m.ApplyBatch([]*raft.Log{e
 
 // ApplyBatch returns a *state.Outcome for each entry.
 func (m *machine) ApplyBatch(entries []*raft.Log) []any {
+	if m.beforeApply != nil {
+		m.beforeApply(entries)
+	}
 	outcomes := make([]state.Outcome, len(entries))
 	for done := 0; done < len(entries); {
 		done += m.applySome(entries[done:], outcomes[done:])

@@ -2,10 +2,12 @@ package consensus
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/legate-mesh/legate/internal/datadir"
+	"github.com/legate-mesh/legate/internal/state"
 )
 
 // committedFile holds a log index that is known to be committed. It may lag.
@@ -19,7 +21,9 @@ const replayBatch = 256
 func (s *storage) load(m *machine) error {
 	// It is only a hint, so the server can do without a damaged one.
 	s.committed, _, _ = datadir.Load[uint64](s.disk.dir, committedFile)
-	return s.loadThrough(s.committed, m)
+	err := s.loadThrough(s.committed, m)
+	m.beforeApply = s.noteRevocations
+	return err
 }
 
 // loadThrough applies the newest snapshot, and the log up to committed. It
@@ -70,7 +74,28 @@ func (s *storage) loadThrough(committed uint64, m *machine) error {
 // noteCommitted moves the hint forward. A failure costs only freshness after
 // a restart, and the full disk that causes one is reported elsewhere.
 func (s *storage) noteCommitted(index uint64) {
+	s.noting.Lock()
+	defer s.noting.Unlock()
 	if index > s.committed && datadir.Save(s.disk.dir, committedFile, index) == nil {
 		s.committed = index
 	}
+}
+
+// noteRevocations moves the hint past entries that are about to be applied, if
+// one may take a right away. A server that crashed and has no majority would
+// otherwise honour again a token that it had begun to refuse.
+func (s *storage) noteRevocations(entries []*raft.Log) {
+	if !slices.ContainsFunc(entries, mayRevoke) {
+		return
+	}
+	s.noting.Lock()
+	defer s.noting.Unlock()
+	if last := entries[len(entries)-1].Index; last > s.committed && saveVital(s.disk, committedFile, last) == nil {
+		s.committed = last
+	}
+}
+
+func mayRevoke(entry *raft.Log) bool {
+	kind := kindOf(entry)
+	return entry.Type == raft.LogCommand && (kind == kindRestoreEnd || kind == kindCommand && state.MayRevoke(entry.Data))
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/hashicorp/raft"
 
@@ -21,8 +22,10 @@ type storage struct {
 	votes     *votes
 	snapshots raft.SnapshotStore
 	disk      *disk
-	committed uint64 // as last saved
 	close     func() error
+
+	noting    sync.Mutex
+	committed uint64 // as last saved
 }
 
 func openStorage(dir *datadir.Dir, log *slog.Logger) (s *storage, err error) {
