@@ -27,23 +27,17 @@ type front struct {
 	queue   handover
 }
 
-// A callerConn is a connection that a front serves, with the handler of its requests.
-type callerConn struct {
-	*heldConn
-	handler http.HandlerFunc
-}
-
-type handlerKey struct{}
+type callerKey struct{}
 
 // newFront returns a front that must be drained. running counts its goroutines and its connections.
 func (p *Proxy) newFront(running *sync.WaitGroup) *front {
 	f := &front{ctx: p.ctx, running: running, queue: handover{conns: make(chan net.Conn), closed: make(chan struct{}), once: new(sync.Once)}}
 	f.server = &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			r.Context().Value(handlerKey{}).(http.HandlerFunc)(w, r)
+			r.Context().Value(callerKey{}).(*callerConn).serve(p.ctx, w, r)
 		}),
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			return context.WithValue(ctx, handlerKey{}, conn.(callerConn).handler)
+			return context.WithValue(ctx, callerKey{}, conn)
 		},
 		BaseContext:                  func(net.Listener) context.Context { return p.ctx },
 		Protocols:                    new(http.Protocols),
@@ -64,7 +58,7 @@ func (f *front) serve(conn splice.Side, handler http.HandlerFunc) {
 	f.running.Add(1)
 	held := hold(f.ctx, conn, f.running.Done)
 	select {
-	case f.queue.conns <- callerConn{held, handler}:
+	case f.queue.conns <- &callerConn{heldConn: held, handler: handler}:
 	case <-f.queue.closed:
 		_ = held.Close()
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"strconv"
+	"strings"
 
 	"github.com/legate-mesh/legate/connect"
 	"github.com/legate-mesh/legate/internal/balance"
@@ -38,6 +39,7 @@ func (p *Proxy) requestsFrom(conn *connect.Conn, port *inboundPort) http.Handler
 	return func(w http.ResponseWriter, r *http.Request) {
 		x := p.begin(w, r, inbound, caller.Service, p.name)
 		defer x.finish()
+		dropConnectionHeaders(r.Header)
 		r.Header.Set(identityHeader, identity) // for a permission that matches on it
 		admission, err := p.service.Admit(caller, r, x.cancel)
 		if err != nil {
@@ -55,5 +57,17 @@ func (p *Proxy) requestsFrom(conn *connect.Conn, port *inboundPort) http.Handler
 				r.Header.Set(identityHeader, identity) // again: a Connection header may have had it removed
 				return p.sendLocal(r, config)
 			}})
+	}
+}
+
+// dropConnectionHeaders removes those that Connection names. They would never reach
+// the application, so a permission must not count on them. Upgrade and TE may be passed on.
+func dropConnectionHeaders(header http.Header) {
+	for _, line := range header["Connection"] {
+		for name := range strings.SplitSeq(line, ",") {
+			if name = http.CanonicalHeaderKey(strings.TrimSpace(name)); name != "Upgrade" && name != "Te" && name != "Connection" {
+				delete(header, name)
+			}
+		}
 	}
 }
