@@ -1,6 +1,7 @@
 package resource
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -102,18 +103,19 @@ func outlierDetection(check api.PassiveHealthCheck) *clusterv3.OutlierDetection 
 	return detection
 }
 
+// Envoy's default for the least size of a hash ring, and its limit for any.
+const usualSmallestRing, largestRing = 1024, 8 << 20
+
 func balance(cluster *clusterv3.Cluster, balancer *api.LoadBalancer) {
 	cluster.LbPolicy = map[string]clusterv3.Cluster_LbPolicy{
 		"random": clusterv3.Cluster_RANDOM, "least_request": clusterv3.Cluster_LEAST_REQUEST,
 		"ring_hash": clusterv3.Cluster_RING_HASH, "maglev": clusterv3.Cluster_MAGLEV,
 	}[balancer.Policy]
 	if ring := balancer.RingHashConfig; ring != nil {
-		config := new(clusterv3.Cluster_RingHashLbConfig)
-		if ring.MinimumRingSize > 0 {
-			config.MinimumRingSize = wrapperspb.UInt64(ring.MinimumRingSize)
-		}
-		if ring.MaximumRingSize > 0 {
-			config.MaximumRingSize = wrapperspb.UInt64(ring.MaximumRingSize)
+		// Envoy refuses a maximum under its own default minimum.
+		most := min(cmp.Or(ring.MaximumRingSize, largestRing), largestRing)
+		config := &clusterv3.Cluster_RingHashLbConfig{
+			MinimumRingSize: wrapperspb.UInt64(min(cmp.Or(ring.MinimumRingSize, usualSmallestRing), most)), MaximumRingSize: wrapperspb.UInt64(most),
 		}
 		cluster.LbConfig = &clusterv3.Cluster_RingHashLbConfig_{RingHashLbConfig: config}
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	xdstypev3 "github.com/cncf/xds/go/xds/type/v3"
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	rbacv3 "github.com/envoyproxy/go-control-plane/envoy/config/rbac/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
@@ -76,6 +77,20 @@ func TestAUsersOwnPublicListenerIsGuardedAndMayUseAnyExtension(t *testing.T) {
 	}
 	if wrapped := xdstest.Find[*xdstypev3.TypedStruct](listener); len(wrapped) != 1 || wrapped[0].GetTypeUrl() != lua || len(wrapped[0].GetValue().GetFields()) != 1 {
 		t.Errorf("the Lua filter became %v", wrapped)
+	}
+}
+
+func TestRingSizesThatEnvoyWouldRefuse(t *testing.T) {
+	for given, want := range map[string][2]uint64{
+		"MaximumRingSize = 512": {512, 512}, "MinimumRingSize = 99000000": {8 << 20, 8 << 20}, "MaximumRingSize = 4096": {1024, 4096},
+	} {
+		m := newMesh(t, `Kind = "service-resolver" Name = "api" LoadBalancer { Policy = "ring_hash" RingHashConfig { `+given+` } }`)
+		m.addCaller(`{"Upstreams": [{"DestinationName": "api", "LocalBindPort": 1}]}`)
+		set, _ := m.build("web")
+		ring := xdstest.Find[*clusterv3.Cluster_RingHashLbConfig](m.open(set[resource.Clusters]["api.default.dc1.internal."+trustDomain]))[0]
+		if got := [2]uint64{ring.GetMinimumRingSize().GetValue(), ring.GetMaximumRingSize().GetValue()}; got != want {
+			t.Errorf("%s gives the sizes %v, want %v", given, got, want)
+		}
 	}
 }
 
