@@ -44,6 +44,7 @@ func playScenario(t *testing.T, a *harness.Agent, s scenario.Scenario) {
 					paths[j].ListenerPort, paths[j].LocalPathPort = exposedPort, port
 				}
 				r.Connect.SidecarService.Proxy.Expose.Paths = paths
+				r.Connect.SidecarService.Proxy.Config = s.ProxyConfig
 			}
 		}})
 		if instance.Status != "" {

@@ -27,6 +27,8 @@ type Scenario struct {
 	Instances []Instance
 	// UpstreamConfig is the Config of the caller's upstream.
 	UpstreamConfig map[string]any
+	// ProxyConfig is the Config of the first instance's sidecar.
+	ProxyConfig map[string]any
 	// Expose is that of the first instance's sidecar. Its ports stand for any that are free.
 	Expose api.ExposeConfig
 	Calls  []Call
@@ -84,7 +86,7 @@ type Want struct {
 
 // All returns every scenario.
 func All() []Scenario {
-	return slices.Concat(resolvers(), routers(), intentions())
+	return slices.Concat(resolvers(), routers(), intentions(), localTimeouts())
 }
 
 func only(id string) map[string]int { return map[string]int{id: 100} }

@@ -27,7 +27,7 @@ func TestScenariosMatchTheirGoldenFiles(t *testing.T) {
 		t.Run(s.Name, func(t *testing.T) {
 			m := newMesh(t, s.Entries...)
 			m.defaultDeny = s.DefaultDeny
-			m.add(s.Instances[0], model.Proxy{Expose: s.Expose}, "")
+			m.add(s.Instances[0], model.Proxy{Expose: s.Expose, Config: s.ProxyConfig}, "")
 			for _, instance := range s.Instances[1:] {
 				m.add(instance, model.Proxy{}, "")
 			}
