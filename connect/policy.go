@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/consul/api"
 
@@ -66,26 +65,16 @@ func (p policy) authorize(caller Identity) error {
 	return p.denial(caller, rule)
 }
 
-// escapedSlashes are slashes to a server that decodes a path before it routes it.
-var escapedSlashes = strings.NewReplacer("%2F", "/", "%5C", "/")
-
 // authorizeRequest is authorize for one request. It returns the path to pass on.
 func (p policy) authorizeRequest(caller Identity, request intention.Request) (path string, err error) {
 	rule := p.intentions.Find(caller.Service, p.service)
 	if !rule.PerRequest() {
 		return request.Path, p.authorize(caller)
 	}
-	path = intention.NormalizePath(request.Path)
-	allowed := rule.AllowsRequest(request, p.defaultAllow)
-	if allowed && strings.Contains(path, "%") {
-		// Servers differ on what /x%2F..%2Fadmin names, so both readings must be allowed.
-		request.Path = escapedSlashes.Replace(path)
-		allowed = rule.AllowsRequest(request, p.defaultAllow)
-	}
-	if !allowed {
+	if !rule.AllowsEveryReading(request, p.defaultAllow) {
 		return "", p.denial(caller, rule)
 	}
-	return path, nil
+	return intention.NormalizePath(request.Path), nil
 }
 
 func (p policy) denial(caller Identity, rule *intention.Rule) error {

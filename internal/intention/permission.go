@@ -20,6 +20,9 @@ type Request struct {
 	// MeetsJWT reports whether the request carries a token that meets a
 	// requirement. Left nil, none is met.
 	MeetsJWT func(*api.IntentionJWTRequirement) bool
+
+	// readsEachLine lets a deny match one line of a repeated header, which may be all that the application reads.
+	readsEachLine bool
 }
 
 // header returns a header's values as one, the way Envoy matches them.
@@ -134,7 +137,7 @@ func (p *permission) matches(r *Request) bool {
 		// leaving one out cannot dodge "deny unless it equals".
 		value, matched := r.header(test.name)
 		if test.value != nil {
-			matched = test.value(value)
+			matched = test.value(value) || r.readsEachLine && !p.allow && !test.invert && slices.ContainsFunc(r.Header[test.name], test.value)
 		}
 		if matched == test.invert {
 			return false

@@ -32,6 +32,9 @@ func (b *builder) rules(perRequest bool) *rbacv3.RBAC {
 		switch {
 		case perRequest && rule.PerRequest():
 			name, what = "intentions-layer7:"+source, allowedBy(stepsOf(rule.Intention.Permissions, b.DefaultAllow))
+			if ambiguous := ambiguousPaths(rule.Intention.Permissions); what != nil && ambiguous != nil {
+				what = allOf([]*rbacv3.Permission{what, not(ambiguous)})
+			}
 		case !rule.AllowsConnection(b.DefaultAllow):
 			what = nil
 		}
@@ -98,7 +101,7 @@ func allowedBy(steps []step) *rbacv3.Permission {
 	var conditions []*rbacv3.Permission
 	for _, s := range early {
 		if !s.allow {
-			conditions = append(conditions, &rbacv3.Permission{Rule: &rbacv3.Permission_NotRule{NotRule: s.match}})
+			conditions = append(conditions, not(s.match))
 		}
 	}
 	late = allOf(append(conditions, late))
@@ -113,10 +116,8 @@ func requestMatch(match *api.IntentionHTTPPermission) *rbacv3.Permission {
 		return anything()
 	}
 	var tests []*rbacv3.Permission
-	if path := (text{exact: match.PathExact, prefix: match.PathPrefix, regex: match.PathRegex}).matcher(); path != nil {
-		tests = append(tests, &rbacv3.Permission{Rule: &rbacv3.Permission_UrlPath{
-			UrlPath: &matcherv3.PathMatcher{Rule: &matcherv3.PathMatcher_Path{Path: path}},
-		}})
+	if path := (text{exact: match.PathExact, prefix: match.PathPrefix, regex: match.PathRegex}); path != (text{}) {
+		tests = append(tests, pathPermission(path))
 	}
 	for _, h := range match.Header {
 		value := text{exact: h.Exact, prefix: h.Prefix, suffix: h.Suffix, contains: h.Contains, regex: h.Regex, ignoreCase: h.IgnoreCase}
@@ -129,6 +130,16 @@ func requestMatch(match *api.IntentionHTTPPermission) *rbacv3.Permission {
 		tests = append(tests, &rbacv3.Permission{Rule: &rbacv3.Permission_Header{Header: methodMatcher(match.Methods)}})
 	}
 	return allOf(tests)
+}
+
+func pathPermission(path text) *rbacv3.Permission {
+	return &rbacv3.Permission{Rule: &rbacv3.Permission_UrlPath{
+		UrlPath: &matcherv3.PathMatcher{Rule: &matcherv3.PathMatcher_Path{Path: path.matcher()}},
+	}}
+}
+
+func not(rule *rbacv3.Permission) *rbacv3.Permission {
+	return &rbacv3.Permission{Rule: &rbacv3.Permission_NotRule{NotRule: rule}}
 }
 
 func anything() *rbacv3.Permission {

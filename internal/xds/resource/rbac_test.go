@@ -122,6 +122,40 @@ func TestRBACDecidesAsTheIntentionsDo(t *testing.T) {
 	}
 }
 
+func TestRBACAllowsNoPathOfWhichAReadingIsDenied(t *testing.T) {
+	allowed := 0
+	for seed := range uint64(200) {
+		r := rand.New(rand.NewPCG(seed, 1))
+		i := &api.Intention{SourceName: "web", DestinationName: "api"}
+		for range 1 + r.IntN(3) {
+			path := pick(r, "/", "/a", "/a/", "/a/b", "/ab")
+			match := pick(r, api.IntentionHTTPPermission{PathExact: path}, api.IntentionHTTPPermission{PathPrefix: path}, api.IntentionHTTPPermission{PathRegex: path + "[^/]*"})
+			i.Permissions = append(i.Permissions, &api.IntentionPermission{Action: randomAction(r), HTTP: &match})
+		}
+		intentions, defaultAllow := []*api.Intention{i}, r.IntN(2) == 0
+		rules := xdstest.Find[*rbacv3.RBAC](publicListener(t, "http", defaultAllow, intentions))[0]
+		for range 40 {
+			path := "/"
+			for range r.IntN(7) {
+				path += pick(r, "a", "b", "a/b/", "/", ".", "..", "%2F", "%5C", ";")
+			}
+			path = intention.NormalizePath(path)
+			if !xdstest.Allows(rules, xdstest.Call{Principal: identity("web"), Path: path}) {
+				continue
+			}
+			if !intention.NewSet(intentions).Find("web", "api").AllowsEveryReading(intention.Request{Path: path}, defaultAllow) {
+				t.Fatalf("seed %d: these rules allow %s: %v", seed, path, rules)
+			}
+			if strings.ContainsAny(path, "%;") {
+				allowed++
+			}
+		}
+	}
+	if allowed < 50 {
+		t.Errorf("only %d harmless paths with an escaped slash or parameters are allowed", allowed)
+	}
+}
+
 func TestOnlyThisMeshsServicesGetInByDefault(t *testing.T) {
 	rules := xdstest.Find[*rbacv3.RBAC](publicListener(t, "tcp", true, nil))[0]
 	for id, want := range map[string]bool{
