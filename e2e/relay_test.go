@@ -100,7 +100,7 @@ func TestTheSDKRelaysOnlyWhileItCannotDialDirectly(t *testing.T) {
 	})
 	harness.Eventually(t, "a direct call", func() error {
 		conn, err := dial()
-		if err == nil && conn.RemoteAddr().(connect.Addr).Addr.String() != far.At(tap.listed) {
+		if err == nil && conn.RemoteAddr().(connect.Addr).String() != far.At(tap.listed) {
 			return fmt.Errorf("it went to %s", conn.RemoteAddr())
 		}
 		return err

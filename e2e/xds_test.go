@@ -155,7 +155,7 @@ func (m *xdsMesh) refuses(t *testing.T) {
 		client := xdstest.Connect(t, m.conn, xdstest.Options{ProxyID: row.proxy, Token: row.token})
 		harness.Eventually(t, "the refusal of "+row.proxy, func() error {
 			if config := client.Config(); status.Code(config.Err) != row.want || len(config.Updates) > 0 {
-				return fmt.Errorf("got %v after %v, want %v", config.Err, config.Updates, row.want)
+				return fmt.Errorf("got %w after %v, want %v", config.Err, config.Updates, row.want)
 			}
 			return nil
 		})

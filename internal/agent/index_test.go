@@ -49,7 +49,7 @@ func startInProcess(t testing.TB) inProcess {
 	})
 	t.Cleanup(func() {
 		running.Wait()
-		logs.Close()
+		_ = logs.Close()
 	})
 	return inProcess{w, t}
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/legate-mesh/legate/internal/tunnel"
 )
 
-// SamePort, as a local port, asks for the remote one's number if that is free.
+// SamePort is the local port that asks for the remote one's number if that is free.
 const SamePort = -1
 
 const (

@@ -26,19 +26,19 @@ func TestRestartsFollowThePolicy(t *testing.T) {
 	waiting.Wait = true
 	for name, c := range map[string]struct {
 		policy   jobspec.Restart
-		failures []time.Duration // in seconds from the start
-		delays   []time.Duration
+		failures []int // in seconds from the start
+		delays   []int
 	}{
-		"attempts run out":         {policy, []time.Duration{1, 7, 13}, []time.Duration{5, 5, never}},
-		"a new interval has more":  {policy, []time.Duration{1, 7, 61, 70, 80}, []time.Duration{5, 5, 5, 5, never}},
-		"delay waits the rest out": {waiting, []time.Duration{1, 7, 20, 60}, []time.Duration{5, 5, 40, 5}},
-		"no attempts":              {jobspec.Restart{Interval: time.Minute}, []time.Duration{100}, []time.Duration{never}},
+		"attempts run out":         {policy, []int{1, 7, 13}, []int{5, 5, never}},
+		"a new interval has more":  {policy, []int{1, 7, 61, 70, 80}, []int{5, 5, 5, 5, never}},
+		"delay waits the rest out": {waiting, []int{1, 7, 20, 60}, []int{5, 5, 40, 5}},
+		"no attempts":              {jobspec.Restart{Interval: time.Minute}, []int{100}, []int{never}},
 	} {
 		start := time.Now()
 		budget := restartBudget{policy: c.policy, since: start}
 		for i, at := range c.failures {
-			delay, allowed := budget.spend(start.Add(at * time.Second))
-			if want := c.delays[i]; allowed != (want != never) || allowed && delay != want*time.Second {
+			delay, allowed := budget.spend(start.Add(time.Duration(at) * time.Second))
+			if want := c.delays[i]; allowed != (want != never) || allowed && delay != time.Duration(want)*time.Second {
 				t.Errorf("%s: failure %d waits %v (allowed: %v), want %d s", name, i, delay, allowed, want)
 			}
 		}
