@@ -28,7 +28,7 @@ type Admission struct {
 func (s *Service) Admit(caller Identity, r *http.Request, revoke func(error)) (*Admission, error) {
 	a := &Admission{
 		callers: s.callers, caller: caller, revoke: revoke,
-		request: intention.Request{Method: r.Method, Host: r.Host, Path: RawPath(r), Header: r.Header},
+		request: intention.Request{Method: r.Method, Host: r.Host, Path: RawPath(r), Query: r.URL.RawQuery, Header: r.Header},
 	}
 	if err := s.callers.admitRequest(a); err != nil {
 		return nil, err

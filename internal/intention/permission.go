@@ -16,6 +16,7 @@ type Request struct {
 	// Path is as the caller sent it, escapes included. It is matched in the
 	// form that NormalizePath gives, which is also the form to pass on.
 	Path   string
+	Query  string // without its question mark
 	Header http.Header
 	// MeetsJWT reports whether the request carries a token that meets a
 	// requirement. Left nil, none is met.
@@ -32,6 +33,11 @@ func (r *Request) header(name string) (value string, present bool) {
 		return r.Host, r.Host != ""
 	case ":method":
 		return r.Method, true
+	case ":path":
+		if r.Query != "" {
+			return r.Path + "?" + r.Query, true
+		}
+		return r.Path, true
 	}
 	values, present := r.Header[name]
 	return strings.Join(values, ","), present

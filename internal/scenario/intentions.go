@@ -17,6 +17,7 @@ func intentions() []Scenario {
 					Permissions = [
 						{ Action = "allow", HTTP { PathPrefix = "/admin", Header = [{ Name = "x-role", Exact = "root" }] } },
 						{ Action = "deny", HTTP { PathPrefix = "/admin" } },
+						{ Action = "deny", HTTP { Header = [{ Name = ":path", Contains = "debug=1" }] } },
 						{ Action = "allow", HTTP { PathPrefix = "/", Methods = ["GET"] } },
 					]
 				}]`},
@@ -30,7 +31,7 @@ func intentions() []Scenario {
 				{Path: "/x/%2e%2e/admin", Want: denied},
 				{Path: "/x/..%2fadmin", Want: denied},
 				{Path: "/x/..;/admin", Want: denied},
-				{Path: "/projects/a%2Fb", Want: Want{Path: "/projects/a%2Fb"}},
+				{Path: "/public?debug=1", Want: denied},
 				{Path: "/admin", Header: map[string]string{"X-Role": "root"}, Want: Want{Path: "/admin"}},
 				{Method: "POST", Path: "/public", Want: denied},
 			},

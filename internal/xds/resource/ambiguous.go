@@ -2,6 +2,7 @@ package resource
 
 import (
 	"fmt"
+	"slices"
 
 	rbacv3 "github.com/envoyproxy/go-control-plane/envoy/config/rbac/v3"
 	"github.com/hashicorp/consul/api"
@@ -22,10 +23,10 @@ func ambiguousPaths(permissions []*api.IntentionPermission) *rbacv3.Permission {
 	longest := 0
 	for _, p := range permissions {
 		switch match := p.HTTP; {
-		case match == nil || match.PathPrefix == "/":
-		case match.PathRegex != "":
+		case match == nil:
+		case match.PathRegex != "", slices.ContainsFunc(match.Header, func(h api.IntentionHTTPHeaderPermission) bool { return h.Name == ":path" }):
 			longest = maxCounted
-		default:
+		case match.PathPrefix != "/":
 			longest = max(longest, len(match.PathExact+match.PathPrefix))
 		}
 	}

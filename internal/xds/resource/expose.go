@@ -37,6 +37,7 @@ func (b *builder) addExposedPaths() {
 		manager := b.newManager(name, routes...)
 		manager.UpgradeConfigs = nil // an upgraded connection could go on to other paths
 		normalizePaths(manager)
+		dropIdentityLookalikes(manager)
 		listener := b.newListener(name, envoyconf.TCP(b.publicHost(), uint32(port)), corev3.TrafficDirection_INBOUND, envoyconf.ManagerFilter(manager))
 		if !slices.ContainsFunc(paths, func(path api.ExposePath) bool { return !path.ParsedFromCheck }) {
 			listener.FilterChains[0].FilterChainMatch = b.fromTheAgent()

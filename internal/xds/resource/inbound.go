@@ -132,6 +132,7 @@ func (b *builder) guardRequests(manager *hcmv3.HttpConnectionManager) {
 	// What the caller sent in x-forwarded-client-cert is replaced, so it cannot be forged.
 	manager.ForwardClientCertDetails = hcmv3.HttpConnectionManager_SANITIZE_SET
 	manager.SetCurrentClientCertDetails = &hcmv3.HttpConnectionManager_SetCurrentClientCertDetails{Uri: true}
+	dropIdentityLookalikes(manager)
 	manager.HttpFilters = slices.Insert(manager.HttpFilters, 0, envoyconf.HTTPFilter("rbac", &httprbacv3.RBAC{Rules: b.rules(true)}))
 	// An upgrade that lists filters of its own gets none of the others.
 	for _, upgrade := range manager.GetUpgradeConfigs() {

@@ -58,3 +58,13 @@ func normalizePaths(manager *hcmv3.HttpConnectionManager) {
 
 // statName keeps a name in one piece of Envoy's dotted statistics.
 func statName(name string) string { return strings.ReplaceAll(name, ".", "_") }
+
+// dropIdentityLookalikes removes x-forwarded-client-cert spelt with underscores,
+// which Envoy passes on, and which CGI and its heirs read as the same header.
+func dropIdentityLookalikes(manager *hcmv3.HttpConnectionManager) {
+	if table := manager.GetRouteConfig(); table != nil {
+		table.RequestHeadersToRemove = append(table.RequestHeadersToRemove,
+			"x_forwarded_client_cert", "x_forwarded_client-cert", "x_forwarded-client_cert", "x_forwarded-client-cert",
+			"x-forwarded_client_cert", "x-forwarded_client-cert", "x-forwarded-client_cert")
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -79,7 +80,7 @@ func randomPermission(r *rand.Rand) *api.IntentionPermission {
 		fold := r.IntN(2) == 0
 		h := pick(r, header{Present: true}, header{Exact: "ab", IgnoreCase: fold}, header{Prefix: "a", IgnoreCase: fold},
 			header{Suffix: "B", IgnoreCase: fold}, header{Contains: "b,", IgnoreCase: fold}, header{Regex: pick(r, "a*", "a.")})
-		h.Name, h.Invert = pick(r, "x-one", "X-Two", "Host", ":authority", ":method"), r.IntN(3) == 0
+		h.Name, h.Invert = pick(r, "x-one", "X-Two", "Host", ":authority", ":method", ":path"), r.IntN(3) == 0
 		match.Header = append(match.Header, h)
 	}
 	return &api.IntentionPermission{Action: randomAction(r), HTTP: &match, JWT: pick(r, nil, nil, nil, nil, &api.IntentionJWTRequirement{})}
@@ -88,7 +89,7 @@ func randomPermission(r *rand.Rand) *api.IntentionPermission {
 // randomRequest returns one request as each side sees it.
 func randomRequest(r *rand.Rand) (intention.Request, xdstest.Call) {
 	request := intention.Request{Method: pick(r, "GET", "PUT", "POST"), Host: pick(r, "ab", "api"), Path: pick(r, "/", "/a", "/ab", "/a/b", "/b"), Header: http.Header{}}
-	call := xdstest.Call{Path: request.Path, Header: map[string]string{":method": request.Method, ":authority": request.Host}}
+	call := xdstest.Call{Path: request.Path, Header: map[string]string{":method": request.Method, ":authority": request.Host, ":path": request.Path}}
 	for _, name := range []string{"x-one", "x-two"} {
 		if values := pick(r, nil, []string{""}, []string{"ab"}, []string{"AB"}, []string{"ab", "aB"}); values != nil {
 			request.Header[http.CanonicalHeaderKey(name)], call.Header[name] = values, strings.Join(values, ",")
@@ -173,6 +174,9 @@ func TestRulesSeeTheNormalizedPathAndTheTrueCaller(t *testing.T) {
 	manager := xdstest.Find[*hcmv3.HttpConnectionManager](publicListener(t, "http", true, nil))[0]
 	if !manager.GetNormalizePath().GetValue() || !manager.GetMergeSlashes() || manager.GetForwardClientCertDetails() != hcmv3.HttpConnectionManager_SANITIZE_SET {
 		t.Errorf("the manager is %v", manager)
+	}
+	if removed := manager.GetRouteConfig().GetRequestHeadersToRemove(); !slices.Contains(removed, "x_forwarded_client_cert") {
+		t.Errorf("only %v are removed", removed)
 	}
 }
 
