@@ -172,6 +172,7 @@ func TestEnvoyCommand(t *testing.T) {
 		return a.CLI(append([]string{"connect", "envoy", "-sidecar-for", "web"}, slices.Concat(flags...)...)...)
 	}
 	files, quiet := a.tlsFlags(), []string{"-token", a.tokens[false], "-grpc-addr", "https://" + harness.Loopback(a.GRPCTLS)}
+	reader := aclToken(t, a.Agent, "reader", `service_prefix "" { policy = "read" }, agent_prefix "" { policy = "read" }`)
 	for complaint, flags := range map[string][]string{
 		"has no CA":                   nil,
 		"verifies its clients":        files[:4],
@@ -180,14 +181,19 @@ func TestEnvoyCommand(t *testing.T) {
 		"give one of its names":       slices.Concat(files, []string{"-tls-server-name", "other.test"}),
 		"cert and client key":         files[:6],
 		"holds no PEM certificate":    {"-grpc-ca-file", files[7]},
+		"give Envoy no configuration": slices.Concat(files, []string{"-token", reader.SecretID}),
 		"no gateways":                 {"-gateway", "mesh"},
 		"-admin-bind":                 slices.Concat(files, []string{"-admin-bind", "19000"}),
 		"gets no answer":              slices.Concat(files, []string{"-grpc-addr", "https://" + harness.Loopback(harness.Port(t))}),
 		"Couldn't find envoy binary":  slices.Concat(files, []string{"-envoy-binary", "no-such-envoy"}),
 		"No sidecar proxy registered": {"-sidecar-for", "nobody"},
 	} {
-		run(flags).Fails(1, complaint)
+		refused := run(flags)
+		if refused.Fails(1, complaint); strings.Count(refused.Stderr, complaint) > 1 {
+			t.Errorf("it says so twice: %s", refused.Stderr)
+		}
 	}
+	aclWantText(t, run(files, []string{"-bootstrap", "-http-addr", fmt.Sprint("https://localhost:", a.HTTPS)}).OK(), `"sni": "localhost"`)
 
 	named := run(files[4:], []string{"-bootstrap", "-tls-server-name", "server.dc1.consul", "-grpc-ca-path", a.certs}).OK()
 	if !envoyFollow(t, named) || !strings.Contains(named, `"sni": "server.dc1.consul"`) || strings.Count(named, "BEGIN EC PRIVATE KEY")+strings.Count(named, "BEGIN PRIVATE KEY") != 1 {

@@ -138,6 +138,14 @@ func (e *envoyFlags) run(ctx context.Context, c *Console, args []string) error {
 	if err := e.findAgent(ctx, c, client, config); err != nil {
 		return err
 	}
+	if !e.noCentral {
+		// The token may yet get its right before a printed bootstrap is used.
+		if err := envoy.CheckToken(ctx, client, e.bootstrap.Service); err != nil && e.print {
+			c.Warnf("Warning: %v", err)
+		} else if err != nil {
+			return err
+		}
+	}
 	bootstrap, err := e.bootstrap.JSON()
 	if err != nil {
 		return err

@@ -4,11 +4,15 @@ package envoy
 
 import (
 	"context"
+	"fmt"
 	"net"
+	"net/http"
 	"slices"
 	"strconv"
 
 	"github.com/hashicorp/consul/api"
+
+	"github.com/legate-mesh/legate/internal/apiclient"
 )
 
 // Ports is an agent's own report of where it listens. A port that is off is not above zero.
@@ -27,6 +31,17 @@ func AskPorts(ctx context.Context, client *api.Client) (*Ports, error) {
 	var self struct{ DebugConfig *Ports }
 	_, err := client.Raw().Query("/v1/agent/self", &self, new(api.QueryOptions).WithContext(ctx))
 	return self.DebugConfig, err
+}
+
+// CheckToken fails if the agent says that client's token may not act as service,
+// for which it would end each of Envoy's streams. Any other trouble may pass.
+func CheckToken(ctx context.Context, client *api.Client, service string) error {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	if _, _, err := client.Agent().ConnectCALeaf(service, new(api.QueryOptions).WithContext(ctx)); apiclient.Status(err) == http.StatusForbidden {
+		return fmt.Errorf("the agent will give Envoy no configuration: %w", err)
+	}
+	return nil
 }
 
 // speaks reports whether the agent names an address as its plain-text one, or as its TLS one.

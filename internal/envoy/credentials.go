@@ -54,8 +54,8 @@ func LoadCredentials(t Transport, client *api.Config, caFile, caPath string) (c 
 	if host := hostOf(client.Address); files.Address == "" && client.Scheme == "https" && !slices.Contains(c.Names, host) {
 		c.Names = append(c.Names, host) // the same agent is known by this name too
 	}
-	if net.ParseIP(c.Names[0]) == nil {
-		c.ServerName = c.Names[0]
+	if i := slices.IndexFunc(c.Names, func(name string) bool { return net.ParseIP(name) == nil }); i >= 0 {
+		c.ServerName = c.Names[i] // SNI takes no IP address
 	}
 	if files.InsecureSkipVerify {
 		c.Names = nil

@@ -70,5 +70,8 @@ func greet(conn net.Conn) ([]byte, error) {
 	if err == nil {
 		return answer, nil
 	}
+	if errors.Is(err, writeErr) {
+		return answer[:n], err // a failed handshake fails both
+	}
 	return answer[:n], errors.Join(err, writeErr)
 }
