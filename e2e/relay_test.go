@@ -118,7 +118,13 @@ func TestARelayOpensNoWayAroundAllowForward(t *testing.T) {
 		text, _ := io.ReadAll(conn)
 		heard <- string(text)
 	})
+	securePort := harness.Port(t)
+	forwardListener(t, node.At(securePort), func(conn net.Conn) {
+		_, _ = io.WriteString(conn, "\x16\x03\x03")
+		_, _ = io.Copy(io.Discard, conn)
+	})
 	for name, fields := range map[string]string{
+		"secure":    fmt.Sprintf(`"Port":%d,"Connect":{"Native":true}`, securePort),
 		"plain":     fmt.Sprintf(`"Port":%d`, port),
 		"native":    fmt.Sprintf(`"Port":%d,"Connect":{"Native":true}`, port),
 		"api":       fmt.Sprintf(`"Port":%d,"Connect":{"Native":true}`, node.HTTP),
@@ -164,8 +170,16 @@ func TestARelayOpensNoWayAroundAllowForward(t *testing.T) {
 
 	conn, err = open("web", "native")
 	harness.Check(t, err)
-	_, _ = io.WriteString(conn, "\x16\x03\x01\x00\x04\x01")
-	_, err = io.ReadFull(conn, make([]byte, len("SSH-2.0-banner")))
+	const helloStart = "\x16\x03\x01\x00\x04\x01"
+	_, _ = io.WriteString(conn, helloStart)
+	if got, err := io.ReadAll(conn); len(got) > 0 || err == nil || !strings.Contains(err.Error(), "starts as TLS") {
+		t.Errorf("a port that answers in plain text gave %q, %v", got, err)
+	}
+
+	conn, err = open("web", "secure")
+	harness.Check(t, err)
+	_, _ = io.WriteString(conn, helloStart)
+	_, err = io.ReadFull(conn, make([]byte, 3))
 	harness.Check(t, err)
 	server.Do(http.MethodDelete, "/v1/acl/token/"+token.AccessorID, "").Want(http.StatusOK)
 	if _, err := io.ReadAll(conn); err == nil || !strings.Contains(err.Error(), "token was deleted") {

@@ -49,7 +49,7 @@ func (p Plain) CloseWrite() error {
 
 // Reset implements Side.
 func (p Plain) Reset() {
-	if tcp, ok := p.Conn.(*net.TCPConn); ok {
+	if tcp, ok := p.Conn.(interface{ SetLinger(int) error }); ok {
 		_ = tcp.SetLinger(0)
 	}
 	_ = p.Close()

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"strings"
@@ -73,7 +72,10 @@ func (g *Gate) open(ctx context.Context, call *Call) (*Tunnel, error) {
 		}
 		opened.Dialled = dialled.String()
 		t := &Tunnel{Opened: opened, carry: func(ctx context.Context, caller net.Conn, meter tunnel.Meter) error {
-			return join(ctx, tunnel.Target(caller, meter), local, call.Request.IsRelay())
+			if call.Request.IsRelay() {
+				return joinTLS(ctx, tunnel.Target(caller, meter), local)
+			}
+			return tunnel.Join(ctx, tunnel.Target(caller, meter), local)
 		}}
 		t.hold(func() { _ = local.Close() })
 		t.while(func() (changed <-chan struct{}, err error) {
@@ -167,14 +169,14 @@ func machineAddresses() ([]netip.Addr, error) {
 	return ips, err
 }
 
-func dialFirst(ctx context.Context, node string, addresses []netip.AddrPort) (net.Conn, netip.AddrPort, error) {
+func dialFirst(ctx context.Context, node string, addresses []netip.AddrPort) (*net.TCPConn, netip.AddrPort, error) {
 	var first error
 	for i, address := range addresses {
 		deadline, _ := ctx.Deadline()
 		dialer := net.Dialer{Timeout: time.Until(deadline) / time.Duration(len(addresses)-i)} // a silent one leaves time for the rest
 		conn, err := dialer.DialContext(ctx, "tcp", address.String())
 		if err == nil {
-			return conn, address, nil
+			return conn.(*net.TCPConn), address, nil
 		}
 		if op, ok := errors.AsType[*net.OpError](err); ok {
 			err = op.Err
@@ -182,34 +184,4 @@ func dialFirst(ctx context.Context, node string, addresses []netip.AddrPort) (ne
 		first = cmp.Or(first, err)
 	}
 	return nil, netip.AddrPort{}, tunnel.Refuse(tunnel.NotListening, "the node %q got no connection to %s (%v); start the program there, check the port, or use -wait", node, addresses[0], first)
-}
-
-// join carries a tunnel to local. Until a relay has shown itself as TLS, nothing passes in either direction.
-func join(ctx context.Context, conn *tunnel.Conn, local net.Conn, onlyTLS bool) error {
-	if onlyTLS {
-		stop := context.AfterFunc(ctx, func() { conn.Abort(context.Cause(ctx)) })
-		err := passHello(conn, local)
-		if stop(); err != nil {
-			conn.Abort(err)
-			<-conn.Done()
-			return conn.Err()
-		}
-	}
-	return tunnel.Join(ctx, conn, local)
-}
-
-var errNotTLS = errors.New("a relay carries only a stream that starts as TLS")
-
-// passHello passes on the first bytes if they start a record that holds a ClientHello (RFC 8446, 5.1 and 4).
-func passHello(conn *tunnel.Conn, local net.Conn) error {
-	const handshakeRecord, majorVersion, newestMinor, clientHello = 22, 3, 4, 1
-	var head [6]byte
-	_ = conn.SetReadDeadline(time.Now().Add(model.HandshakeTimeout))
-	_, err := io.ReadFull(conn, head[:])
-	if err != nil || head[0] != handshakeRecord || head[1] != majorVersion || head[2] > newestMinor || head[5] != clientHello {
-		return errNotTLS
-	}
-	_ = conn.SetReadDeadline(time.Time{})
-	_, err = local.Write(head[:])
-	return err
 }
