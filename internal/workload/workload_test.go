@@ -20,7 +20,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestRestartsFollowThePolicy(t *testing.T) {
-	const never = time.Duration(-1)
+	const never = -1
 	policy := jobspec.Restart{Attempts: 2, Interval: time.Minute, Delay: 5 * time.Second}
 	waiting := policy
 	waiting.Wait = true
