@@ -36,6 +36,18 @@ func (s *Service) Admit(caller Identity, r *http.Request, revoke func(error)) (*
 	return a, nil
 }
 
+// MayRequest reports whether the intentions may allow some request of caller's. Only [Service.Admit] decides one.
+func (s *Service) MayRequest(caller Identity) bool {
+	s.callers.mu.Lock()
+	p, ended := s.callers.policy, s.callers.ended
+	s.callers.mu.Unlock()
+	rule := p.intentions.Find(caller.Service, p.service)
+	if rule.PerRequest() {
+		return ended == nil && intention.AllowsSome(rule.Intention.Permissions, p.defaultAllow)
+	}
+	return ended == nil && rule.AllowsConnection(p.defaultAllow)
+}
+
 // RawPath returns a request's path exactly as it was sent, which r.URL may not.
 func RawPath(r *http.Request) string {
 	if path, _, _ := strings.Cut(r.RequestURI, "?"); strings.HasPrefix(path, "/") || path == "*" {

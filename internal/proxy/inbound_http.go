@@ -37,6 +37,9 @@ func (p *Proxy) sendLocal(r *http.Request, config *Inbound) (*http.Response, err
 func (p *Proxy) requestsFrom(conn *connect.Conn, port *inboundPort) http.HandlerFunc {
 	caller, identity := conn.Peer(), identityOf(conn, p.service.Identity())
 	return func(w http.ResponseWriter, r *http.Request) {
+		if p.answerProbe(w, r, caller, port) {
+			return
+		}
 		x := p.begin(w, r, inbound, caller.Service, p.name)
 		defer x.finish()
 		dropConnectionHeaders(r.Header)
