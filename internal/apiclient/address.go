@@ -47,6 +47,9 @@ func parseAddress(text string, useTLS bool) (address, error) {
 		return at, fmt.Errorf("the agent address %q has an unknown scheme: use http://, https:// or unix://", text)
 	}
 	host, path, _ := strings.Cut(rest, "/")
+	if strings.Contains(host, "@") { // not quoted, since it may hold a password
+		return at, errors.New("the agent address holds a user's name: give that in LEGATE_HTTP_AUTH, as USER:PASSWORD")
+	}
 	if host == "" {
 		return at, fmt.Errorf("the agent address %q names no host", text)
 	}

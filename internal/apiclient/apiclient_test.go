@@ -34,6 +34,7 @@ func TestAddress(t *testing.T) {
 		{flag: "a:1", env: environment{"CONSUL_HTTP_SSL": "true"}, want: "https://a:1"},
 		{flag: " HTTPS://a/mesh/ \r", want: "https://a/mesh"},
 		{flag: "ftp://a", want: `the agent address "ftp://a" has an unknown scheme`},
+		{flag: "http://me:secret@a:1", want: "the agent address holds a user's name"},
 		{flag: "http://", want: `the agent address "http://" names no host`},
 		{env: environment{"CONSUL_HTTP_SSL": "maybe"}, want: "LEGATE_HTTP_SSL or CONSUL_HTTP_SSL is"},
 	} {
