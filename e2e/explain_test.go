@@ -63,6 +63,13 @@ func TestExplainNamesWhatBreaksACall(t *testing.T) {
 			},
 			"health", `the check "ready" is critical`, "check/pass/ready",
 		},
+		"its check warns, and its weight for that is 0": {
+			func(m explainMesh) {
+				m.register(m.db, func(r *api.AgentServiceRegistration) { r.Weights = &api.AgentWeights{Passing: 1} })
+				m.Put("/v1/agent/check/register", `{"Name":"ready","ServiceID":"db","TTL":"1h","Status":"warning"}`).Want(200)
+			},
+			"health", "its weight is 0", "check/pass/ready",
+		},
 		"it is in maintenance": {
 			func(m explainMesh) { m.CLI("maint", "-enable", "-service", "db", "-reason", "upgrade").OK() },
 			"health", "in maintenance (upgrade)", "legate maint -disable -service db",

@@ -36,6 +36,15 @@ func OpenTunnel(ctx context.Context, client *api.Client, request tunnel.Request)
 	return tunnel.Caller(carrier), nil
 }
 
+// OpenTunnelAt is OpenTunnel with just the given settings. A client would add those of this process's environment.
+func OpenTunnelAt(ctx context.Context, config *api.Config, request tunnel.Request) (*tunnel.Conn, error) {
+	carrier, _, err := dialTunnelAt(ctx, config, nil, request)
+	if err != nil {
+		return nil, err
+	}
+	return tunnel.Caller(carrier), nil
+}
+
 // CheckTunnel is OpenTunnel, but the target dials nothing. It returns the address that the target's node advertises.
 func CheckTunnel(ctx context.Context, client *api.Client, request tunnel.Request) (netip.Addr, error) {
 	request.Check = true
@@ -53,12 +62,16 @@ func dialTunnel(ctx context.Context, client *api.Client, request tunnel.Request)
 	if err != nil {
 		return nil, nil, err
 	}
+	return dialTunnelAt(ctx, config, client.Headers(), request)
+}
+
+func dialTunnelAt(ctx context.Context, config *api.Config, extra http.Header, request tunnel.Request) (net.Conn, http.Header, error) {
 	address := url.URL{Scheme: config.Scheme, Host: config.Address, Path: config.PathPrefix + request.Route(), RawQuery: request.Query().Encode()}
 	if strings.HasPrefix(address.Host, "/") {
 		address.Host = "localhost" // the transport dials a Unix socket
 	}
 	sent := http.Request{Header: http.Header{}}
-	if extra := client.Headers(); extra != nil {
+	if extra != nil {
 		sent.Header = extra
 	}
 	if config.Token != "" {

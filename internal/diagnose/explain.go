@@ -3,6 +3,7 @@ package diagnose
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"maps"
 	"net/http"
 	"slices"
@@ -38,11 +39,14 @@ type walk struct {
 	source, destination string
 
 	roots   api.CARootList
+	trusted *x509.CertPool // the roots, parsed
 	chain   *chain.Chain
 	legs    []*leg
 	callers []*api.ServiceEntry // the source's sidecars and native instances
 	leaf    *tls.Certificate    // the source's, if the token may have it
 	probes  map[*api.ServiceEntry]probe
+
+	callersHidden bool // the token kept some of callers from view
 }
 
 // Explain walks the path of a call, as far as it works.
@@ -64,7 +68,7 @@ func Explain(ctx context.Context, from Vantage, source, destination string) Expl
 			} else if err != nil {
 				finding = found(Unknown, "%s", textOf(err)).cure("legate doctor")
 			}
-			explanation.Works = finding.Status == OK || finding.Status == Warning
+			explanation.Works = finding.passed()
 		}
 		finding.Name = step.name
 		explanation.Steps = append(explanation.Steps, finding)
@@ -98,6 +102,12 @@ func (w *walk) registration(ctx context.Context) (Finding, error) {
 		return Finding{}, err
 	}
 	w.chain, w.legs = compiled.Chain, legsOf(compiled.Chain)
+	if w.callers, w.callersHidden, err = w.instances(ctx, "connect", w.source, "near=_agent"); err != nil {
+		return Finding{}, err
+	}
+	if len(w.callers) > 0 && !slices.ContainsFunc(w.callers, isSidecar) { // only proxies follow the chain
+		w.legs = []*leg{{targets: []*chain.Target{{Service: w.destination}}}}
+	}
 	var details []string
 	for i, service := range []string{w.source, w.destination} {
 		entries, hidden, err := w.instances(ctx, "service", service, "")
@@ -109,7 +119,7 @@ func (w *walk) registration(ctx context.Context) (Finding, error) {
 			return Finding{}, err
 		case len(entries) > 0:
 			details = append(details, service+" has "+count(len(entries), "instance"))
-		case i == 1 && len(w.chain.Targets) > 0 && !w.leadsOnlyTo(service):
+		case i == 1 && !w.leadsOnlyTo(service):
 			details = append(details, service+" is a name that config entries route")
 		case hidden:
 			return hiddenFinding(service), nil
@@ -121,8 +131,8 @@ func (w *walk) registration(ctx context.Context) (Finding, error) {
 }
 
 func (w *walk) leadsOnlyTo(service string) bool {
-	for _, target := range w.chain.Targets {
-		if target.Service != service {
+	for _, l := range w.legs {
+		if slices.ContainsFunc(l.targets, func(t *chain.Target) bool { return t.Service != service }) {
 			return false
 		}
 	}

@@ -9,19 +9,27 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
+	"github.com/legate-mesh/legate/internal/apiclient"
 	"github.com/legate-mesh/legate/internal/model"
+	"github.com/legate-mesh/legate/internal/tunnel"
 )
 
-// criticalCheck returns the check that keeps traffic from an instance, or nil.
-func criticalCheck(e *api.ServiceEntry) *api.HealthCheck {
-	if i := slices.IndexFunc(e.Checks, func(c *api.HealthCheck) bool { return c.Status == api.HealthCritical }); i >= 0 {
-		return e.Checks[i]
+// barringCheck returns the check that keeps traffic from an instance, or nil.
+func barringCheck(e *api.ServiceEntry) *api.HealthCheck {
+	barring := []string{api.HealthCritical}
+	if weights := e.Service.Weights; weights.Passing > 0 && weights.Warning == 0 {
+		barring = append(barring, api.HealthWarning)
+	}
+	for _, status := range barring {
+		if i := slices.IndexFunc(e.Checks, func(c *api.HealthCheck) bool { return c.Status == status }); i >= 0 {
+			return e.Checks[i]
+		}
 	}
 	return nil
 }
 
 func usable(entries []*api.ServiceEntry) []*api.ServiceEntry {
-	return slices.DeleteFunc(slices.Clone(entries), func(e *api.ServiceEntry) bool { return criticalCheck(e) != nil })
+	return slices.DeleteFunc(slices.Clone(entries), func(e *api.ServiceEntry) bool { return barringCheck(e) != nil })
 }
 
 func isSidecar(e *api.ServiceEntry) bool { return e.Service.Kind == api.ServiceKindConnectProxy }
@@ -33,11 +41,14 @@ func startSidecar(e *api.ServiceEntry) string {
 	return fmt.Sprintf("on %s: legate connect proxy -proxy-id %s", e.Node.Node, word(e.Service.ID))
 }
 
-// unhealthy explains the critical check of e, one of the instances that are called what.
+// unhealthy explains the barring check of e, one of the instances that are called what.
 func unhealthy(what string, e *api.ServiceEntry) Finding {
-	check, node := criticalCheck(e), e.Node.Node
+	check, node := barringCheck(e), e.Node.Node
 	output := fmt.Sprintf("%.200s", strings.Join(strings.Fields(cmp.Or(check.Output, check.Notes)), " "))
-	finding := found(Failed, "no %s is healthy: on %s, the check %q is critical", what, node, check.Name)
+	finding := found(Failed, "no %s is healthy: on %s, the check %q is %s", what, node, check.Name, check.Status)
+	if check.Status == api.HealthWarning {
+		finding.Detail += ", for which its weight is 0"
+	}
 	if output != "" {
 		finding.Detail += " (" + output + ")"
 	}
@@ -87,12 +98,8 @@ func noSidecar(service string) Finding {
 }
 
 func (w *walk) sidecars(ctx context.Context) (Finding, error) {
-	var hidden bool
-	var err error
-	switch w.callers, hidden, err = w.instances(ctx, "connect", w.source, "near=_agent"); {
-	case err != nil:
-		return Finding{}, err
-	case len(w.callers) == 0 && hidden:
+	switch {
+	case len(w.callers) == 0 && w.callersHidden:
 		return hiddenFinding(w.source), nil
 	case len(w.callers) == 0:
 		return noSidecar(w.source), nil
@@ -125,9 +132,19 @@ func describeProxies(entries []*api.ServiceEntry) string {
 }
 
 // upstreamOf returns the upstream by which a sidecar reaches the destination, or nil.
-func (w *walk) upstreamOf(sidecar *api.ServiceEntry) *api.Upstream {
+func (w *walk) upstreamOf(ctx context.Context, sidecar *api.ServiceEntry) *api.Upstream {
 	for _, u := range sidecar.Service.Proxy.Upstreams {
 		if u.DestinationType != api.UpstreamDestTypePreparedQuery && u.DestinationName == w.destination {
+			return &u
+		}
+	}
+	for _, u := range sidecar.Service.Proxy.Upstreams {
+		if u.DestinationType != api.UpstreamDestTypePreparedQuery {
+			continue
+		}
+		// A query that fails, or finds nothing, leads nowhere.
+		result, _, _ := apiclient.Get[api.PreparedQueryExecuteResponse](ctx, w.API, "/v1/query/"+u.DestinationName+"/execute", "connect=true&limit=1")
+		if result.Service == w.destination && len(result.Nodes) > 0 {
 			return &u
 		}
 	}
@@ -154,7 +171,7 @@ func (w *walk) upstream(ctx context.Context) (Finding, error) {
 }
 
 func (w *walk) checkUpstream(ctx context.Context, sidecar *api.ServiceEntry) Finding {
-	u, node := w.upstreamOf(sidecar), sidecar.Node.Node
+	u, node := w.upstreamOf(ctx, sidecar), sidecar.Node.Node
 	switch {
 	case u == nil:
 		return found(Failed, "the sidecar of %s on %s has no upstream for %s", w.source, node, w.destination).
@@ -168,10 +185,25 @@ func (w *walk) checkUpstream(ctx context.Context, sidecar *api.ServiceEntry) Fin
 		if err := local.knock(ctx); err != nil {
 			return found(Failed, "the sidecar of %s is not running: nothing listens on its upstream port %s", w.source, local.address).cure("%s", startSidecar(sidecar))
 		}
-	} else if check := criticalCheck(sidecar); check != nil && (check.CheckID == model.NodeAliveCheck || check.Type == "tcp" && check.ServiceID != "") {
+	} else if check := barringCheck(sidecar); check != nil && (check.CheckID == model.NodeAliveCheck || check.Type == "tcp" && check.ServiceID != "") {
 		return unhealthy("sidecar of "+w.source, sidecar)
-	} else if isRefused(meshAddress(sidecar).knock(ctx)) {
+	} else if w.refuses(ctx, sidecar) {
 		return found(Failed, "the sidecar of %s on %s is not running: its port refuses connections", w.source, node).cure("%s", startSidecar(sidecar))
 	}
 	return found(OK, "%s reaches %s at %s on %s", w.source, w.destination, local.address, node)
+}
+
+// refuses reports whether a sidecar's mesh port is closed. Behind NAT its address
+// may be another machine's, so its own agent has the last word.
+func (w *walk) refuses(ctx context.Context, sidecar *api.ServiceEntry) bool {
+	direct := meshAddress(sidecar).knock(ctx)
+	if direct == nil {
+		return false
+	}
+	conn, err := w.openRelay(ctx, sidecar)
+	if err == nil {
+		_ = conn.Close()
+		return false
+	}
+	return tunnel.FaultOf(err) == tunnel.NotListening || isRefused(direct)
 }

@@ -52,24 +52,11 @@ func (w *walk) decide(ctx context.Context, service string) (Finding, error) {
 		finding.Status, finding.Cure = Failed, allow
 	case len(deciding.Permissions) > 0:
 		finding.Status, finding.Detail = Warning, finding.Detail+". For each request: "+describePermissions(deciding.Permissions)
-		if !allowsSome(deciding.Permissions, w.DefaultAllow) {
-			finding.Status, finding.Cure = Failed, allow
+		if !intention.AllowsSome(deciding.Permissions, w.DefaultAllow) {
+			finding.Status, finding.Detail, finding.Cure = Failed, finding.Detail+". No request gets past these", allow
 		}
 	}
 	return finding, nil
-}
-
-// allowsSome reports whether any request can get past permissions.
-func allowsSome(permissions []*api.IntentionPermission, defaultAllow bool) bool {
-	for _, p := range permissions {
-		if p.Action == api.IntentionActionAllow {
-			return true
-		}
-		if p.HTTP != nil && p.HTTP.PathPrefix == "/" && len(p.HTTP.Methods) == 0 && len(p.HTTP.Header) == 0 {
-			return false
-		}
-	}
-	return defaultAllow
 }
 
 func describeIntention(i *api.Intention) string {

@@ -77,7 +77,7 @@ func (w *walk) eachLeg(check func(service string) (Finding, error)) (Finding, er
 			}
 			findings = append(findings, finding)
 		}
-		i := slices.IndexFunc(findings, func(f Finding) bool { return f.Status == OK || f.Status == Warning })
+		i := slices.IndexFunc(findings, Finding.passed)
 		if i < 0 {
 			return findings[0], nil
 		}
@@ -166,10 +166,10 @@ func (w *walk) onLegs(check func(*leg) (Finding, error)) (Finding, error) {
 	var findings []Finding
 	for _, l := range w.reached() {
 		finding, err := check(l)
-		if err != nil || finding.Status == Failed && !l.optional {
+		if err != nil || !finding.passed() && !l.optional {
 			return finding, err
 		}
-		if finding.Status == Failed {
+		if !finding.passed() {
 			finding.Status, finding.Detail = Warning, l.share+finding.Detail
 		}
 		findings = append(findings, finding)

@@ -39,6 +39,8 @@ func (f Finding) cure(format string, args ...any) Finding {
 	return f
 }
 
+func (f Finding) passed() bool { return f.Status == OK || f.Status == Warning }
+
 // textOf returns an agent's own words for err, if it has any.
 func textOf(err error) string {
 	if answer, ok := errors.AsType[api.StatusError](err); ok {
