@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/hashicorp/consul/api"
 )
 
 // Each variable about the agent has two spellings, of which the first wins.
@@ -28,7 +30,7 @@ func (o *Options) baseEnvironment() environment {
 	env := environment{}
 	for _, pair := range o.Environ {
 		name, value, _ := strings.Cut(pair, "=")
-		if name != "" && !isOneOf(name, agentVariables) && !carries(name, value, o.Agent.Token) {
+		if name != "" && !isOneOf(name, agentVariables) && !carries(name, value, o.Agent.Token) && !carriesAuth(value, o.Agent.HttpAuth) {
 			env[name] = value
 		}
 	}
@@ -55,6 +57,14 @@ func carries(name, value, secret string) bool {
 		return strings.Contains(value, secret)
 	}
 	return secret != "" && value == secret && strings.Contains(strings.ToUpper(name), "TOKEN")
+}
+
+// carriesAuth is carries for the caller's basic authentication.
+func carriesAuth(value string, auth *api.HttpBasicAuth) bool {
+	if auth == nil || auth.Password == "" {
+		return false
+	}
+	return value == auth.Username+":"+auth.Password || len(auth.Password) >= distinctiveSecret && strings.Contains(value, auth.Password)
 }
 
 func (e environment) setsToken() bool {

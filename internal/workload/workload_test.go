@@ -65,6 +65,19 @@ func TestACommandInheritsNoCredential(t *testing.T) {
 	}
 }
 
+func TestBasicAuthIsDroppedUnderAnyName(t *testing.T) {
+	for _, password := range []string{"root", "a-long-password"} {
+		o := Options{
+			Agent: &api.Config{HttpAuth: &api.HttpBasicAuth{Username: "me", Password: password}}, Address: "agent:1",
+			Environ: []string{"HOME=/root", "LOGIN=me:" + password, "URL=https://me:" + password + "@agent"},
+		}
+		env := o.baseEnvironment()
+		if env["HOME"] != "/root" || env["LOGIN"] != "" || len(password) >= distinctiveSecret && env["URL"] != "" {
+			t.Errorf("with the password %q: got %v", password, env)
+		}
+	}
+}
+
 func TestOutputIsPrefixedHoweverItIsCutUp(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		writes := rapid.SliceOf(rapid.StringOf(rapid.RuneFrom([]rune("aé\n")))).Draw(t, "writes")
