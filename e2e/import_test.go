@@ -119,6 +119,11 @@ func TestImportCopiesEveryKindAndIsSafeToRunAgain(t *testing.T) {
 	importScenario(t, harness.Dev(t, importConfig("old")), 200)
 }
 
+func TestImportNamesTheSourcesFlagsWhenItCannotBeReached(t *testing.T) {
+	t.Parallel()
+	harness.Dev(t, harness.Config{}).CLI("import", "-from", harness.Loopback(harness.Port(t))).Fails(1, "cannot reach the source", "check -from")
+}
+
 func TestImportNeverWeakensItsOwnToken(t *testing.T) {
 	t.Parallel()
 	source, legate := harness.Dev(t, importConfig("root")), harness.Dev(t, importConfig("root"))

@@ -5,9 +5,12 @@ package migrate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/hashicorp/consul/api"
+
+	"github.com/legate-mesh/legate/internal/apiclient"
 )
 
 // Options describe one import.
@@ -63,6 +66,9 @@ func Run(ctx context.Context, options Options) (Report, error) {
 
 func (m *importer) run(ctx context.Context) (err error) {
 	if m.from, err = connect(ctx, "the source", m.From); err != nil {
+		if missed, ok := errors.AsType[*apiclient.UnreachableError](err); ok { // its cure names the destination's flags
+			return fmt.Errorf("cannot reach the source at %s: %w (check -from and its scheme, and for HTTPS -from-ca-file and -from-client-cert)", missed.Address, missed.Err)
+		}
 		return err
 	}
 	if m.to, err = connect(ctx, "the destination", m.To); err != nil {
