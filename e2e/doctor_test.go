@@ -110,7 +110,7 @@ func TestDoctorOnTokensAndUnsafeSettings(t *testing.T) {
 func TestDoctorOnCertificates(t *testing.T) {
 	t.Parallel()
 	dir, port := t.TempDir(), harness.Port(t)
-	for _, args := range [][]string{{"tls", "ca", "create"}, {"tls", "cert", "create", "-server", "-days=2"}} {
+	for _, args := range [][]string{{"tls", "ca", "create"}, {"tls", "cert", "create", "-server", "-days=2"}, {"tls", "cert", "create", "-cli", "-days=2"}} {
 		harness.Run(t, harness.Command{Args: args, Dir: dir}).OK()
 	}
 	ca := filepath.Join(dir, "consul-agent-ca.pem")
@@ -120,6 +120,8 @@ func TestDoctorOnCertificates(t *testing.T) {
 	https := "https://" + harness.Loopback(port)
 	doctorFinds(t, a.Command(), "certificates", diagnose.Warning, "the agent's TLS files expires")
 	doctorFinds(t, a.Command("-http-addr", https, "-ca-file", ca), "certificates", diagnose.Warning, "the HTTPS certificate")
+	own := filepath.Join(dir, "dc1-cli-consul-0")
+	doctorFinds(t, a.Command("-http-addr", https, "-ca-file", ca, "-client-cert", own+".pem", "-client-key", own+"-key.pem"), "certificates", diagnose.Warning, "this command's client certificate")
 	doctorFinds(t, a.Command("-http-addr", https), "connection", diagnose.Failed, "certificate")
 	doctorFinds(t, a.Command("-http-addr", harness.Loopback(port)), "connection", diagnose.Failed, "expects HTTPS")
 	doctorFinds(t, a.Command("-ca-file", ca), "settings", diagnose.Warning, "have no effect")
@@ -135,6 +137,7 @@ func TestDoctorOnAFailingCluster(t *testing.T) {
 	doctorFinds(t, leader.Command("-min-free-mib=1000000000000"), "disk", diagnose.Failed, "free space")
 	followers[0].Kill()
 	doctorFinds(t, leader.Command(), "quorum", diagnose.Warning, followers[0].Name+" is down")
+	doctorFinds(t, leader.Command(), "quorum", diagnose.Warning, "the loss of one more server")
 	followers[1].Kill()
 	doctorFinds(t, leader.Command(), "quorum", diagnose.Failed, "no leader")
 	leader.Kill()
