@@ -37,7 +37,9 @@ func TestExplainSeesBehindAnHTTPSidecarOnAnotherNode(t *testing.T) {
 	}
 	const allow = `{"Action":"allow","HTTP":{"PathPrefix":"/a"}}`
 	permit(allow + `,{"Action":"deny","HTTP":{"PathRegex":".*"}}`)
-	app := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("the service heard %s %s", r.Method, r.RequestURI) }))
+	app := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		t.Errorf("the service heard %s %s", r.Method, r.RequestURI)
+	}))
 	defer app.Close()
 	db := far.Sidecar(harness.Workload{Name: "db", Port: int(netip.MustParseAddrPort(app.Listener.Addr().String()).Port())})
 	near.Sidecar(harness.Workload{Name: "web", Upstreams: []string{"db"}})
