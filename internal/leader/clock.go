@@ -58,16 +58,14 @@ func (c *clock) run(ctx context.Context) {
 	changes := c.cluster.Store.Subscribe(c.topic)
 	defer changes.Release()
 	floor := c.cluster.Store.View().Floor()
-	var next time.Time
 	for {
 		view, changed := changes.Current()
-		// A leader that was frozen could take no renewals, so it starts afresh too.
-		if view.Floor() != floor || !next.IsZero() && time.Since(next) > stallLimit {
+		if view.Floor() != floor {
 			floor = view.Floor()
 			c.reset()
 		}
-		var expired []string
-		if expired, next = c.review(c.lifetimes(view), time.Now()); len(expired) > 0 {
+		expired, next := c.review(c.lifetimes(view), time.Now())
+		if len(expired) > 0 {
 			if !c.cluster.apply(ctx, c.name, c.end(expired)) {
 				return
 			}
@@ -97,9 +95,11 @@ func (c *clock) run(ctx context.Context) {
 func (c *clock) review(lifetimes map[string]time.Duration, now time.Time) (expired []string, next time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for id := range c.deadlines {
+	for id, deadline := range c.deadlines {
 		if _, exists := lifetimes[id]; !exists {
 			delete(c.deadlines, id)
+		} else if now.Sub(deadline) > stallLimit {
+			clear(c.deadlines) // a leader that was frozen could take no renewals, so it starts afresh
 		}
 	}
 	for id, lifetime := range lifetimes {

@@ -104,8 +104,7 @@ func (s *State) expireLeases(ctx context.Context) {
 		var due <-chan time.Time
 		next := s.leases.next()
 		if !next.IsZero() {
-			wait := max(time.Until(next), 0)
-			next, due = time.Now().Add(wait), time.After(wait)
+			due = time.After(time.Until(next))
 		}
 		select {
 		case <-ctx.Done():
