@@ -1,8 +1,7 @@
 package consensus
 
 import (
-	"errors"
-	"io/fs"
+	"encoding/json"
 	"log/slog"
 	"os"
 	"sync"
@@ -16,8 +15,8 @@ const (
 	// The reserve is a sixteenth of the disk, within these bounds.
 	minReserve, maxReserve = 256 << 10, 32 << 20
 
-	// The ballast is given up when a vote cannot be saved, which Raft treats
-	// as fatal.
+	// The ballast takes a vote that cannot be saved otherwise, which Raft treats
+	// as fatal. Merely freeing it would not do: whatever fills the disk is quicker.
 	ballastFile = "raft/ballast"
 	ballastSize = 64 << 10
 
@@ -31,6 +30,7 @@ type disk struct {
 	dir     *datadir.Dir
 	log     *slog.Logger
 	reserve uint64
+	ballast sync.Mutex // held while that file is written
 
 	mu     sync.Mutex
 	free   uint64 // at the last reading, less what was logged since
@@ -96,8 +96,10 @@ func (d *disk) spent(bytes int) {
 
 // takeBallast is best effort: a server on a full disk must still start.
 func (d *disk) takeBallast() {
+	d.ballast.Lock()
+	defer d.ballast.Unlock()
 	path := d.dir.Path(ballastFile)
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+	if info, err := os.Stat(path); err != nil || info.Size() < ballastSize {
 		if f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
 			if preallocate(f, ballastSize) != nil {
 				_, _ = f.Write(make([]byte, ballastSize))
@@ -107,11 +109,16 @@ func (d *disk) takeBallast() {
 	}
 }
 
-// saveVital writes a small file that Raft cannot do without.
+// saveVital writes a small file that Raft cannot do without, as datadir.Save does.
 func saveVital[T any](d *disk, name string, value T) error {
 	err := datadir.Save(d.dir, name, value)
-	if err != nil && d.dir.Remove(ballastFile) == nil {
-		err = datadir.Save(d.dir, name, value)
+	if err == nil {
+		return nil
+	}
+	d.ballast.Lock()
+	defer d.ballast.Unlock()
+	if content, encodeErr := json.Marshal(value); encodeErr == nil && d.dir.WriteInto(ballastFile, name, content) == nil {
+		return nil
 	}
 	return err
 }

@@ -107,7 +107,8 @@ func (s *signer) sign(ctx context.Context, with func(*pki.Issuer) (model.SignedL
 // signingAt parses the root and its key only when the CA has changed.
 func (s *signer) signingAt(view *state.View) (*signing, error) {
 	index := view.Index(state.CATopic)
-	if current := s.current.Load(); current != nil && current.index == index {
+	current := s.current.Load()
+	if current != nil && current.index == index {
 		return current, nil
 	}
 	issuer, err := authorityOf(view).Issuer()
@@ -121,6 +122,8 @@ func (s *signer) signingAt(view *state.View) (*signing, error) {
 	if settings.CSRMaxConcurrent > 0 {
 		next.slots = semaphore.NewWeighted(int64(settings.CSRMaxConcurrent))
 	}
-	s.current.Store(next)
+	if !s.current.CompareAndSwap(current, next) {
+		return s.signingAt(view) // all callers must share one pace
+	}
 	return next, nil
 }
