@@ -128,7 +128,7 @@ func TestSigningKeepsToItsRateAndServesAll(t *testing.T) {
 			callers.Go(func() { s.leaf(t, LeafQuery{Service: service}) })
 		}
 		callers.Wait()
-		if took := time.Since(began); took < 3*time.Second {
+		if took := time.Since(began).Round(time.Millisecond); took < 3*time.Second { // the limiter works in floating point
 			t.Errorf("13 leaves took %v", took)
 		}
 	})
