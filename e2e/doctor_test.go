@@ -85,10 +85,12 @@ func TestDoctorOnTheWayToTheAgent(t *testing.T) {
 		pass.ServeHTTP(w, r.WithContext(ctx))
 	}, "-idle=20s"), "ingress", diagnose.Warning, "idle timeout")
 	// A test cannot set a clock, so the date is changed on the way.
-	doctorFinds(t, through(func(w http.ResponseWriter, r *http.Request, pass http.Handler) {
+	skewed := through(func(w http.ResponseWriter, r *http.Request, pass http.Handler) {
 		w.Header().Set("Date", time.Now().Add(time.Hour).UTC().Format(http.TimeFormat))
 		pass.ServeHTTP(w, r)
-	}), "clock", diagnose.Failed, "the leader's clock")
+	})
+	doctorFinds(t, skewed, "clock", diagnose.Failed, "the agent's clock")
+	doctorFinds(t, skewed, "clock", diagnose.Failed, "the leader's clock")
 }
 
 func TestDoctorOnTokensAndUnsafeSettings(t *testing.T) {
@@ -135,6 +137,8 @@ func TestDoctorOnAFailingCluster(t *testing.T) {
 	leader, followers := cluster.Leader(), cluster.Followers()
 	doctorFinds(t, client.Command(), "quorum", diagnose.OK, "of which 1 may fail")
 	doctorFinds(t, leader.Command("-min-free-mib=1000000000000"), "disk", diagnose.Failed, "free space")
+	free := harness.Decode[struct{ Disk struct{ Free uint64 } }](leader.Get("/v1/agent/host")).Disk.Free >> 20
+	doctorFinds(t, leader.Command(fmt.Sprint("-min-free-mib=", 3*free)), "disk", diagnose.Warning, "free space")
 	followers[0].Kill()
 	doctorFinds(t, leader.Command(), "quorum", diagnose.Warning, followers[0].Name+" is down")
 	doctorFinds(t, leader.Command(), "quorum", diagnose.Warning, "the loss of one more server")

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/consul/api"
 
@@ -54,5 +55,11 @@ func TestANameStaysOneWordOfACure(t *testing.T) {
 		if got := word(name); got != want {
 			t.Errorf("word(%q) = %s, want %s", name, got, want)
 		}
+	}
+}
+
+func TestAnExpiredCertificateIsAFailure(t *testing.T) {
+	if finding, due := expiry("the root", -time.Second); !due || finding.Status != Failed {
+		t.Errorf("found %+v, due = %v", finding, due)
 	}
 }
