@@ -53,6 +53,8 @@ linters:
             - { pkg: github.com/legate-mesh/legate/internal/tunnel, desc: a part }
             - { pkg: github.com/legate-mesh/legate/internal/socket, desc: a part }
             - { pkg: github.com/legate-mesh/legate/internal/splice, desc: a part }
+            - { pkg: github.com/legate-mesh/legate/internal/bulk, desc: a part }
+            - { pkg: github.com/legate-mesh/legate/internal/flow, desc: a part }
             - { pkg: github.com/legate-mesh/legate/internal/check, desc: a part }
             - { pkg: github.com/legate-mesh/legate/internal/authn, desc: a part }
             - { pkg: github.com/legate-mesh/legate/internal/jobspec, desc: a part }
@@ -60,7 +62,7 @@ linters:
         roles:
           files:
             - *rules
-            - &parts "**/internal/{retry,gc,balance,watch,telemetry,datadir,config,tlsconf,listen,audit,agenttoken,state,snapshot,link,tunnel,socket,splice,check,authn,jobspec,child}/**"
+            - &parts "**/internal/{retry,gc,balance,watch,telemetry,datadir,config,tlsconf,listen,audit,agenttoken,state,snapshot,link,tunnel,socket,splice,bulk,flow,check,authn,jobspec,child}/**"
             - &clients "**/{connect,internal/apiclient,internal/proxy,internal/envoy,internal/workload,internal/portforward,internal/migrate,internal/watcher,internal/diagnose}/**"
             - &cli "**/internal/cli/**"
           deny:

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/legate-mesh/legate/internal/bulk"
 	"github.com/legate-mesh/legate/internal/tunnel"
 )
 
@@ -23,6 +24,9 @@ func (c *Conn) Peer() Identity { return c.carrier.peer }
 // cause is an [ErrDenied], or what ended the Service.
 func (c *Conn) Context() context.Context { return c.carrier.ctx }
 
+// Write is tls.Conn's, but the records of a large one leave together.
+func (c *Conn) Write(p []byte) (int, error) { return c.carrier.Through(c.Conn, p) }
+
 // CloseWrite tells the peer that no more data will come. Like a Write, it waits
 // for a slow reader; crypto/tls alone would give up after five seconds.
 func (c *Conn) CloseWrite() error {
@@ -37,7 +41,7 @@ func (c *Conn) Reset() { c.carrier.cut(net.ErrClosed) }
 // carrier is the connection under the TLS. What this package adds lives here, so
 // that a Listener can hand net/http the bare *tls.Conn that it looks for.
 type carrier struct {
-	net.Conn
+	bulk.Conn
 	peer       Identity // set by the handshake, before the connection is shared
 	admitted   *callers // nil unless it is held there
 	perRequest bool     // see ListenOptions.PerRequest
@@ -49,9 +53,17 @@ type carrier struct {
 }
 
 func newCarrier(raw net.Conn) *carrier {
-	c := &carrier{Conn: raw}
+	c := &carrier{Conn: bulk.Conn{Conn: raw}}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	return c
+}
+
+// Read gives up nothing that was read ahead of a cut.
+func (c *carrier) Read(p []byte) (int, error) {
+	if c.ctx.Err() != nil {
+		return 0, net.ErrClosed
+	}
+	return c.Conn.Read(p)
 }
 
 func (c *carrier) RemoteAddr() net.Addr { return Addr{Addr: c.Conn.RemoteAddr(), Identity: c.peer} }
@@ -74,7 +86,7 @@ func (c *carrier) Close() error {
 // cut drops what is still queued, too: a caller that is denied gets no more of it.
 func (c *carrier) cut(reason error) {
 	c.cancel(reason)
-	switch under := c.Conn.(type) {
+	switch under := c.Conn.Conn.(type) {
 	case *net.TCPConn:
 		_ = under.SetLinger(0)
 	case *tunnel.Conn:

@@ -184,12 +184,13 @@ var errNotAnAgent = errors.New("its certificate is not a Legate agent's")
 // certificate; the handshake that follows decides whether that key is trusted.
 func (id *Identity) tlsConfig() *tls.Config {
 	return &tls.Config{
-		MinVersion:             tls.VersionTLS13,
-		NextProtos:             []string{protocol},
-		ClientAuth:             tls.RequireAnyClientCert,
-		InsecureSkipVerify:     true, //nolint:gosec // see above
-		SessionTicketsDisabled: true,
-		GetCertificate:         func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return id.shown.Load(), nil },
-		GetClientCertificate:   func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return id.shown.Load(), nil },
+		MinVersion:                  tls.VersionTLS13,
+		NextProtos:                  []string{protocol},
+		ClientAuth:                  tls.RequireAnyClientCert,
+		InsecureSkipVerify:          true, //nolint:gosec // see above
+		SessionTicketsDisabled:      true,
+		DynamicRecordSizingDisabled: true,
+		GetCertificate:              func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return id.shown.Load(), nil },
+		GetClientCertificate:        func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return id.shown.Load(), nil },
 	}
 }

@@ -1,87 +1,58 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/yamux"
-
+	"github.com/legate-mesh/legate/internal/flow"
 	"github.com/legate-mesh/legate/internal/model"
-)
-
-// Kind is the first byte of a stream, and says what the stream is for.
-type Kind byte
-
-// The kinds of stream. Their numbers are part of the protocol.
-const (
-	kindAbort   Kind = 0 // names a stream whose reader has gone
-	KindRequest Kind = 1 // HTTP: relayed requests, subscriptions and node calls
-	KindNotices Kind = 2 // a server's news of its leader and its peers
-	KindTunnel  Kind = 3 // a forwarded connection, opened by a server toward a node
 )
 
 // MaxStreams bounds the open streams of one link. Each parked query may hold one.
 const MaxStreams = 32768
 
-// writeTimeout bounds one frame's wait for a peer that has stopped reading.
+// writeTimeout bounds one write's wait for a peer that has stopped reading.
 const writeTimeout = 10 * time.Second
 
 // ErrClosed is the error of a stream whose link has ended.
 var ErrClosed = errors.New("the link was lost")
 
 var (
-	errSilent  = fmt.Errorf("nothing was heard for %s", MaxSilence)
-	errFlooded = fmt.Errorf("the other end holds more than %d streams open", MaxStreams)
+	errSilent    = fmt.Errorf("nothing was heard for %s", MaxSilence)
+	errUnread    = fmt.Errorf("the other end took nothing in for %s", writeTimeout)
+	errFlooded   = fmt.Errorf("the other end holds more than %d streams open", MaxStreams)
+	errMalformed = errors.New("the other end sent a malformed packet")
 )
 
 // Session is a link: streams in both directions over one Conn.
 type Session struct {
-	peer   Peer
-	conn   *Conn
-	mux    *yamux.Session
-	ending atomic.Bool
+	peer Peer
+	conn *Conn
+	out  outbox
+	done chan struct{}
+
+	running sync.WaitGroup // added to only under mu while the link lasts, or by Run itself
 
 	mu      sync.Mutex
-	streams map[uint32]*yamux.Stream // until each is closed at both ends
+	streams map[uint32]*Stream // until this end closes each
+	lastID  uint32             // the dialler's streams have odd numbers, and the other's even ones
+	watch   *time.Timer
 	cause   error
 }
 
 // NewSession starts a link to peer on conn. The caller must Run it.
 func NewSession(conn *Conn, peer Peer) *Session {
-	config := yamux.DefaultConfig()
-	config.EnableKeepAlive = false // too slow; see watch
-	config.StreamOpenTimeout = 0   // it costs a goroutine a stream, and silence ends the link anyway
-	config.StreamCloseTimeout = 0  // it would cut a stream that is only half closed
-	config.ConnectionWriteTimeout = writeTimeout
-	config.LogOutput = io.Discard
-	start := yamux.Server
+	s := &Session{peer: peer, conn: conn, out: outbox{conn: conn}, done: make(chan struct{}), streams: make(map[uint32]*Stream)}
 	if conn.dialled {
-		start = yamux.Client
-	}
-	s := &Session{peer: peer, conn: conn, streams: make(map[uint32]*yamux.Stream)}
-	var err error
-	if s.mux, err = start(&muxConn{Conn: conn, ending: s.expireStreams}, config); err != nil {
-		panic(err) // only an invalid config fails
+		s.lastID = 1
 	}
 	return s
-}
-
-// expireStreams ends every wait on a stream, and must come before yamux shuts
-// down. In v0.1.2 those waits spin from the start of a shutdown to its end, and
-// thousands of them keep it from ending.
-func (s *Session) expireStreams() {
-	s.ending.Store(true)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, raw := range s.streams {
-		_ = raw.SetDeadline(longAgo)
-	}
 }
 
 // Peer returns who is at the other end.
@@ -94,17 +65,27 @@ func (s *Session) Key() model.PublicKey { return s.conn.Remote.Key }
 func (s *Session) LastHeard() time.Time { return s.conn.wire.lastRead() }
 
 // Done is closed when the link has ended.
-func (s *Session) Done() <-chan struct{} { return s.mux.CloseChan() }
+func (s *Session) Done() <-chan struct{} { return s.done }
 
 // Close ends the link and all its streams. Run returns the first cause.
 func (s *Session) Close(cause error) {
 	s.mu.Lock()
-	if s.cause == nil {
-		s.cause = cause
+	if s.cause != nil {
+		s.mu.Unlock()
+		return
 	}
+	streams := s.streams
+	s.cause, s.streams = cmp.Or(cause, ErrClosed), nil
+	if s.watch != nil {
+		s.watch.Stop()
+	}
+	s.out.fail()
+	close(s.done)
 	s.mu.Unlock()
-	s.expireStreams()
-	_ = s.mux.Close()
+	for _, stream := range streams {
+		stream.stop(ErrClosed, ErrClosed)
+	}
+	_ = s.conn.Close()
 }
 
 // Run keeps the link alive, and calls serve on a goroutine of its own for each
@@ -112,132 +93,145 @@ func (s *Session) Close(cause error) {
 // Run returns why the link ended, after every serve has returned.
 func (s *Session) Run(ctx context.Context, serve func(ctx context.Context, kind Kind, stream *Stream)) error {
 	ctx, cancel := context.WithCancel(ctx)
-	var wg sync.WaitGroup
-	wg.Go(func() { s.watch(ctx, &wg) })
-	for {
-		raw, err := s.mux.AcceptStream()
-		if err != nil {
-			s.Close(bare(ctx, err))
-			break
-		}
-		if s.mux.NumStreams() > 2*MaxStreams { // twice, for those that are closing
-			s.Close(errFlooded)
-			break
-		}
-		stream := s.track(raw)
-		wg.Go(func() { s.dispatch(ctx, stream, serve) })
-	}
-	cancel()
-	wg.Wait()
+	defer context.AfterFunc(ctx, func() { s.Close(ctx.Err()) })()
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	if s.cause == nil {
+		s.watch = time.AfterFunc(pingInterval, s.look)
+	}
+	s.mu.Unlock()
+
+	s.Close(bare(ctx, s.receive(func(kind Kind, stream *Stream) { s.running.Go(func() { serve(ctx, kind, stream) }) })))
+	cancel()
+	s.running.Wait()
 	return s.cause
 }
 
-// watch pings when this end has nothing else to say, and ends a silent link.
-// Any traffic counts as life, so a ping that queues behind bulk data harms nothing.
-func (s *Session) watch(ctx context.Context, wg *sync.WaitGroup) {
-	timer := time.NewTimer(pingInterval)
-	defer timer.Stop()
+// receive hands each packet to its stream until the link fails. It waits for nothing but the carrier.
+func (s *Session) receive(opened func(Kind, *Stream)) error {
+	var header [packetHeader]byte
 	for {
-		select {
-		case <-ctx.Done():
-			s.Close(ctx.Err())
-			return
-		case <-timer.C:
+		if _, err := io.ReadFull(s.conn, header[:]); err != nil {
+			return err
 		}
-		untilDead := MaxSilence - time.Since(s.LastHeard())
-		if untilDead <= 0 {
-			s.Close(errSilent)
-			return
+		kind, size, id := packetType(header[0]), binary.BigEndian.Uint32(header[:])&(1<<24-1), binary.BigEndian.Uint32(header[4:])
+		if size > maxBody || kind == packetOpen && size == 0 {
+			return errMalformed
 		}
-		untilPing := pingInterval - time.Since(s.conn.wire.lastWrite())
-		if untilPing <= 0 {
-			wg.Go(func() { _, _ = s.mux.Ping() }) // it waits for the answer, for writeTimeout at most
-			untilPing = pingInterval
+		body := flow.Allocate(int(size))
+		_, err := io.ReadFull(s.conn, body.Bytes)
+		switch stream := s.find(id); {
+		case err != nil:
+		case kind == packetOpen:
+			if stream, err = s.accept(id); err == nil {
+				opened(Kind(body.Bytes[0]), stream)
+			}
+		case stream != nil:
+			err = stream.take(kind, body)
+		default:
+			body.Release() // a ping, or it crossed this end's Close
 		}
-		timer.Reset(min(untilDead, untilPing))
+		if err != nil {
+			return err
+		}
 	}
 }
 
-func (s *Session) dispatch(ctx context.Context, stream *Stream, serve func(context.Context, Kind, *Stream)) {
-	var head [5]byte
-	_ = stream.SetReadDeadline(time.Now().Add(model.HandshakeTimeout))
-	_, err := io.ReadFull(stream, head[:1])
-	if err == nil && Kind(head[0]) != kindAbort {
-		_ = stream.SetReadDeadline(time.Time{})
-		serve(ctx, Kind(head[0]), stream)
+// look ends a link that is silent or stuck, and pings when this end has nothing
+// else to say. Any traffic counts as life, so bulk data cannot delay the sign of it.
+func (s *Session) look() {
+	untilDead := MaxSilence - time.Since(s.LastHeard())
+	untilPing := pingInterval - time.Since(s.conn.wire.lastWrite())
+	stuck, busy := s.out.busyFor()
+	switch {
+	case untilDead <= 0:
+		s.Close(errSilent)
+	case stuck >= writeTimeout:
+		s.Close(errUnread)
+	}
+	ping := untilPing <= 0
+	if ping {
+		untilPing = pingInterval
+	}
+	s.mu.Lock()
+	if s.cause != nil {
+		s.mu.Unlock()
 		return
 	}
-	defer func() { _ = stream.Close() }()
-	if _, err := io.ReadFull(stream, head[1:]); err == nil {
-		s.mu.Lock()
-		unread := s.streams[binary.BigEndian.Uint32(head[1:])]
-		s.mu.Unlock()
-		if unread != nil {
-			_ = unread.Close() // fails its writes, and lets the other end's drain finish
-		}
+	s.watch.Reset(min(untilDead, untilPing))
+	s.running.Add(1)
+	s.mu.Unlock()
+	defer s.running.Done()
+	if ping && !busy && s.out.post(packetPing, 0, nil) {
+		s.flush()
+	}
+}
+
+// post sends a control packet without waiting for the carrier.
+func (s *Session) post(kind packetType, id uint32, body []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.postLocked(kind, id, body)
+}
+
+func (s *Session) postLocked(kind packetType, id uint32, body []byte) {
+	if s.out.post(kind, id, body) {
+		s.running.Go(s.flush)
+	}
+}
+
+func (s *Session) flush() {
+	if err := s.out.flush(); err != nil {
+		s.Close(err)
 	}
 }
 
 // Open starts a stream. Its error is passing, and nothing was sent.
 func (s *Session) Open(kind Kind) (*Stream, error) {
-	if s.mux.NumStreams() >= MaxStreams {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.cause != nil:
+		return nil, model.NotApplied("opening a stream to %s: %w", s.peer.Name, ErrClosed)
+	case len(s.streams) >= MaxStreams:
 		return nil, model.NotApplied("the link to %s has %d streams open, which is its limit", s.peer.Name, MaxStreams)
 	}
-	stream, err := s.open([]byte{byte(kind)})
-	if err != nil {
-		return nil, model.NotApplied("opening a stream to %s: %w", s.peer.Name, err)
+	for s.lastID += 2; s.streams[s.lastID] != nil; { // the numbers wrap around
+		s.lastID += 2
 	}
+	stream := newStream(s, s.lastID)
+	s.streams[stream.id] = stream
+	s.postLocked(packetOpen, stream.id, []byte{byte(kind)})
 	return stream, nil
 }
 
-func (s *Session) open(head []byte) (*Stream, error) {
-	raw, err := s.mux.OpenStream()
-	if err != nil {
-		return nil, s.explain(err)
-	}
-	stream := s.track(raw)
-	if _, err := stream.Write(head); err != nil {
-		_ = stream.Close()
-		return nil, err
-	}
-	return stream, nil
-}
-
-// abort tells the other end to stop writing to a stream, as TCP's reset would.
-func (s *Session) abort(id uint32) {
-	if notice, err := s.open(binary.BigEndian.AppendUint32([]byte{byte(kindAbort)}, id)); err == nil {
-		_ = notice.Close()
-	}
-}
-
-func (s *Session) track(raw *yamux.Stream) *Stream {
+func (s *Session) accept(id uint32) (*Stream, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.streams[raw.StreamID()] = raw
-	return &Stream{raw: raw, session: s}
-}
-
-func (s *Session) forget(raw *yamux.Stream) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.streams, raw.StreamID())
-}
-
-// explain turns yamux's errors into those that users of a net.Conn expect. When
-// a link dies, yamux reports a clean end on its streams.
-func (s *Session) explain(err error) error {
 	switch {
-	case err == nil:
-		return nil
-	case s.ending.Load() || s.mux.IsClosed():
-		return ErrClosed
-	case errors.Is(err, yamux.ErrTimeout):
-		return errDeadline
-	case errors.Is(err, yamux.ErrConnectionWriteTimeout):
-		s.Close(err) // the frame may still be sent, so the stream's position is unknown
-		return ErrClosed
+	case s.cause != nil:
+		return nil, ErrClosed
+	case id%2 == s.lastID%2 || s.streams[id] != nil:
+		return nil, errMalformed
+	case len(s.streams) >= 2*MaxStreams: // twice, for those that this end has yet to close
+		return nil, errFlooded
 	}
-	return err
+	s.streams[id] = newStream(s, id)
+	return s.streams[id], nil
+}
+
+func (s *Session) find(id uint32) *Stream {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.streams[id]
+}
+
+// forget reports whether the stream was open until now.
+func (s *Session) forget(stream *Stream) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.streams[stream.id] != stream {
+		return false
+	}
+	delete(s.streams, stream.id)
+	return true
 }

@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http/httptest"
 	"os"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -48,15 +47,6 @@ func (p *pair) open(t testing.TB) (near, far *Stream) {
 	return near, <-p.accepted
 }
 
-// onFakeTime is synctest.Test for a test that uses yamux. That pools its timers,
-// which must not pass into or out of a bubble; two collections empty a pool.
-func onFakeTime(t *testing.T, test func(*testing.T)) {
-	emptyPools := func() { runtime.GC(); runtime.GC() }
-	emptyPools()
-	defer emptyPools()
-	synctest.Test(t, test)
-}
-
 // deaf drops all that it reads once it is told to.
 type deaf struct {
 	net.Conn
@@ -72,7 +62,7 @@ func (d *deaf) Read(p []byte) (int, error) {
 }
 
 func TestAnIdleLinkStaysUpAndASilentOneIsDropped(t *testing.T) {
-	onFakeTime(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		carrier := new(deaf)
 		p := pipePair(t, func(c net.Conn) net.Conn { carrier.Conn = c; return carrier })
 		stream, _ := p.open(t)
@@ -133,7 +123,7 @@ func TestAStreamBehavesAsTCPDoes(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onFakeTime(t, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
 				p := pipePair(t, nil)
 				near, far := p.open(t)
 				behave(t, near, far)
@@ -141,8 +131,8 @@ func TestAStreamBehavesAsTCPDoes(t *testing.T) {
 				synctest.Wait()
 				for _, s := range []*Session{p.near, p.far} {
 					s.mu.Lock()
-					if s.mux.IsClosed() || s.mux.NumStreams() != 0 || len(s.streams) != 0 {
-						t.Errorf("the link to %s: closed %t, with %d and %d streams", s.peer.Name, s.mux.IsClosed(), s.mux.NumStreams(), len(s.streams))
+					if s.cause != nil || len(s.streams) != 0 {
+						t.Errorf("the link to %s has %d streams, and has ended with %v", s.peer.Name, len(s.streams), s.cause)
 					}
 					s.mu.Unlock()
 				}
@@ -152,7 +142,7 @@ func TestAStreamBehavesAsTCPDoes(t *testing.T) {
 }
 
 func TestAStalledReaderHoldsUpNoOtherStream(t *testing.T) {
-	onFakeTime(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		p := pipePair(t, nil)
 		stalled, _ := p.open(t)
 		go func() { _, _ = io.Copy(stalled, rand.Reader) }()
@@ -196,7 +186,7 @@ func TestStreamsCarryTheirOwnBytesIntact(t *testing.T) {
 			address, listener := listen(t)
 			p := realPair(t, address, listener)
 			var streams sync.WaitGroup
-			for _, size := range []int{0, 1, yamuxHeaderSize, maxWrite, maxWrite + 1, 2 << 20} {
+			for _, size := range []int{0, 1, smallBody, smallBody + 1, maxBody, maxBody + 1, 2 << 20} {
 				near, far := p.open(t)
 				sent := make([]byte, size)
 				_, _ = rand.Read(sent)

@@ -17,7 +17,6 @@ func (d *Dialer) dialSocket(ctx context.Context, address Address) (net.Conn, err
 	if err != nil {
 		return nil, err
 	}
-	defer transport.CloseIdleConnections()
 	conn, response, err := socket.Dial(ctx, transport, address.Target+Route, protocol, nil) //nolint:bodyclose // Dial has closed it
 	switch {
 	case err == nil:

@@ -1,101 +1,115 @@
 package link
 
 import (
+	"encoding/binary"
+	"errors"
 	"io"
 	"net"
-	"os"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/yamux"
+	"github.com/legate-mesh/legate/internal/flow"
 )
 
-// maxWrite is the most that a stream sends before others get their turn. It
-// has room for a tunnel's largest frame.
-const maxWrite = 65 << 10
+// Kind says what a stream is for.
+type Kind byte
 
-var longAgo = time.Unix(1, 0)
+// The kinds of stream. Their numbers are part of the protocol.
+const (
+	KindRequest Kind = 1 // HTTP: relayed requests, subscriptions and node calls
+	KindNotices Kind = 2 // a server's news of its leader and its peers
+	KindTunnel  Kind = 3 // a forwarded connection, opened by a server toward a node
+)
 
-var errDeadline = &net.OpError{Op: "wait", Net: "link", Err: os.ErrDeadlineExceeded}
+// window is the most that a stream has under way, and so what one transfer can put
+// ahead of the others in the network's buffers. It is part of the protocol too.
+const window = 256 << 10
 
-// Stream is one conversation on a link. It behaves as a TCP connection does,
-// which yamux's own stream does not: that one's Close only stops writing.
+// Stream is one conversation on a link. It behaves as a TCP connection does.
 type Stream struct {
-	raw     *yamux.Stream
 	session *Session
+	id      uint32
+	end     *flow.End
 
-	closed    atomic.Bool
-	reading   sync.Mutex // held for a Read, so that the drain starts after the last
-	deadlines sync.Mutex // keeps a late SetReadDeadline from undoing Close
+	writing sync.Mutex // held for a Write, so that CloseWrite comes after its data
+}
+
+func newStream(session *Session, id uint32) *Stream {
+	s := &Stream{session: session, id: id}
+	s.end = flow.New(window, s.grant)
+	return s
+}
+
+func (s *Stream) grant() {
+	if owed := s.end.TakeOwed(); owed > 0 {
+		s.session.post(packetCredit, s.id, binary.BigEndian.AppendUint32(nil, owed))
+	}
+}
+
+// take acts on a packet for this stream, and takes over its body.
+func (s *Stream) take(kind packetType, body flow.Chunk) error {
+	switch {
+	case kind == packetData:
+		return s.end.Deliver(body)
+	case kind == packetCredit && len(body.Bytes) == 4:
+		s.end.Grant(binary.BigEndian.Uint32(body.Bytes))
+	case kind == packetFinish:
+		s.end.EndReads(io.EOF)
+	case kind == packetClose:
+		s.stop(io.EOF, io.ErrClosedPipe)
+	}
+	body.Release()
+	return nil
+}
+
+func (s *Stream) stop(readErr, writeErr error) {
+	s.end.EndReads(readErr)
+	_ = s.end.EndWrites(writeErr)
 }
 
 // Peer returns who is at the other end.
 func (s *Stream) Peer() Peer { return s.session.peer }
 
-func (s *Stream) Read(p []byte) (int, error) {
-	s.reading.Lock()
-	defer s.reading.Unlock()
-	if s.closed.Load() {
-		return 0, net.ErrClosed
-	}
-	n, err := s.raw.Read(p)
-	return n, s.explain(err)
-}
+func (s *Stream) Read(p []byte) (int, error) { return s.end.Read(p) }
 
 func (s *Stream) Write(p []byte) (int, error) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
 	written := 0
 	for written < len(p) {
-		if s.closed.Load() {
-			return written, net.ErrClosed
+		body := p[written:min(len(p), written+maxBody)]
+		if err := s.end.Reserve(len(body)); err != nil {
+			return written, err
 		}
-		n, err := s.raw.Write(p[written:min(len(p), written+maxWrite)])
-		if written += n; err != nil {
-			return written, s.explain(err)
+		if err := s.session.out.sendData(s.id, body); err != nil {
+			s.session.Close(err)
+			return written, ErrClosed
 		}
+		written += len(body)
 	}
 	return written, nil
 }
 
-func (s *Stream) explain(err error) error {
-	if err != nil && s.closed.Load() {
-		return net.ErrClosed
-	}
-	return s.session.explain(err)
-}
-
 // CloseWrite tells the other end that nothing more will come. Reading goes on.
 func (s *Stream) CloseWrite() error {
-	if s.session.ending.Load() {
-		return ErrClosed // the other end must not take a lost link for a clean end
-	}
-	return s.raw.Close()
-}
-
-// Close ends the stream in both directions. It never blocks.
-func (s *Stream) Close() error {
-	s.deadlines.Lock()
-	defer s.deadlines.Unlock()
-	if !s.closed.Swap(true) {
-		_ = s.raw.SetReadDeadline(longAgo)
-		go s.drain() // it ends with the other end's Close, or with the link
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	err := s.end.EndWrites(io.ErrClosedPipe)
+	if err == nil {
+		s.session.post(packetFinish, s.id, nil)
+	} else if !errors.Is(err, io.ErrClosedPipe) {
+		return err
 	}
 	return nil
 }
 
-// drain waits for the other end to close too. If that end goes on writing, it is told to stop.
-func (s *Stream) drain() {
-	defer s.session.forget(s.raw)
-	if s.CloseWrite() != nil {
-		return
+// Close ends the stream in both directions. It never blocks.
+func (s *Stream) Close() error {
+	s.end.Shut()
+	if s.session.forget(s) {
+		s.session.post(packetClose, s.id, nil)
 	}
-	s.reading.Lock()
-	_ = s.raw.SetReadDeadline(time.Time{})
-	s.reading.Unlock()
-	if n, _ := s.raw.Read(make([]byte, 1)); n > 0 {
-		s.session.abort(s.raw.StreamID())
-		_, _ = io.Copy(io.Discard, s.raw)
-	}
+	return nil
 }
 
 // LocalAddr returns this end of the link.
@@ -105,25 +119,10 @@ func (s *Stream) LocalAddr() net.Addr { return s.session.conn.LocalAddr() }
 func (s *Stream) RemoteAddr() net.Addr { return s.session.conn.RemoteAddr() }
 
 // SetDeadline sets both deadlines.
-func (s *Stream) SetDeadline(t time.Time) error {
-	if err := s.SetReadDeadline(t); err != nil {
-		return err
-	}
-	return s.SetWriteDeadline(t)
-}
+func (s *Stream) SetDeadline(t time.Time) error { return s.end.SetDeadline(t) }
 
 // SetReadDeadline limits a Read's wait for data.
-func (s *Stream) SetReadDeadline(t time.Time) error {
-	s.deadlines.Lock()
-	defer s.deadlines.Unlock()
-	if s.closed.Load() {
-		return net.ErrClosed
-	}
-	if s.session.ending.Load() {
-		return ErrClosed
-	}
-	return s.raw.SetReadDeadline(t)
-}
+func (s *Stream) SetReadDeadline(t time.Time) error { return s.end.SetReadDeadline(t) }
 
 // SetWriteDeadline limits a Write's wait for the other end to read.
-func (s *Stream) SetWriteDeadline(t time.Time) error { return s.raw.SetWriteDeadline(t) }
+func (s *Stream) SetWriteDeadline(t time.Time) error { return s.end.SetWriteDeadline(t) }

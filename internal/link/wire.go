@@ -8,20 +8,20 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/legate-mesh/legate/internal/bulk"
 	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/socket"
 )
 
 // wire is the carrier under TLS. It notes when bytes last passed each way.
 type wire struct {
-	net.Conn
-	batch       *socket.Batch
+	bulk.Conn
 	opened      time.Time
 	read, wrote atomic.Int64 // since opened, so that the monotonic clock counts
 }
 
 func newWire(carrier net.Conn) *wire {
-	return &wire{Conn: carrier, batch: socket.NewBatch(carrier), opened: time.Now()}
+	return &wire{Conn: bulk.Conn{Conn: carrier}, opened: time.Now()}
 }
 
 func (w *wire) Read(p []byte) (int, error) {
@@ -34,7 +34,7 @@ func (w *wire) Read(p []byte) (int, error) {
 
 func (w *wire) Write(p []byte) (int, error) {
 	w.wrote.Store(int64(time.Since(w.opened)))
-	return w.batch.Write(p)
+	return w.Conn.Write(p)
 }
 
 func (w *wire) lastRead() time.Time  { return w.opened.Add(time.Duration(w.read.Load())) }
@@ -50,6 +50,9 @@ type Conn struct {
 	dialled bool
 	binding []byte // ties a proof to this TLS session
 }
+
+// Write sends the TLS records of p together.
+func (c *Conn) Write(p []byte) (int, error) { return c.wire.Through(c.Conn, p) }
 
 // Close cuts the connection at once. TLS's own Close may wait for a peer that
 // has stopped reading.
@@ -74,7 +77,7 @@ func secure(ctx context.Context, w *wire, id *Identity, dialled bool) (*Conn, er
 	if c.Remote.Key, c.Remote.Cluster, err = identify(session.PeerCertificates); err != nil {
 		return nil, err
 	}
-	_, c.Remote.OverHTTP = w.Conn.(*socket.Conn)
+	_, c.Remote.OverHTTP = w.Conn.Conn.(*socket.Conn)
 	c.binding, err = session.ExportKeyingMaterial("EXPORTER-legate-join-proof", nil, 32)
 	return c, err
 }

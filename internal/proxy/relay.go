@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/legate-mesh/legate/connect"
-	"github.com/legate-mesh/legate/internal/splice"
+	"github.com/legate-mesh/legate/internal/bulk"
 )
 
 var errTimeout = errors.New("the request timed out")
@@ -130,8 +130,8 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-// bodyBuffers lends ReverseProxy the buffers of the splice.
+// bodyBuffers lends ReverseProxy the pooled buffers.
 type bodyBuffers struct{}
 
-func (bodyBuffers) Get() []byte       { return splice.Borrow() }
-func (bodyBuffers) Put(buffer []byte) { splice.Return(buffer) }
+func (bodyBuffers) Get() []byte       { return bulk.Borrow()[:bulk.Size] }
+func (bodyBuffers) Put(buffer []byte) { bulk.Return(buffer) }

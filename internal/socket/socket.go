@@ -3,8 +3,9 @@
 package socket
 
 import (
+	"bufio"
 	"context"
-	"io"
+	"crypto/tls"
 	"net"
 	"net/http"
 	"net/http/httptrace"
@@ -12,6 +13,8 @@ import (
 	"sync/atomic"
 
 	"github.com/coder/websocket"
+
+	"github.com/legate-mesh/legate/internal/bulk"
 )
 
 // IngressFix tells an operator how to make an ingress pass WebSockets.
@@ -22,7 +25,7 @@ type Conn struct {
 	net.Conn
 	ws            *websocket.Conn
 	cancel        context.CancelFunc
-	batch         *Batch // nil on the accepting side, whose large writes are not cut up
+	under         *bulk.Conn // nil if a foreign transport dialled it
 	local, remote net.Addr
 }
 
@@ -38,9 +41,13 @@ func newConn(ws *websocket.Conn, local, remote net.Addr) *Conn {
 func Dial(ctx context.Context, via http.RoundTripper, url, protocol string, header http.Header) (*Conn, *http.Response, error) {
 	var under atomic.Pointer[net.Conn]
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { under.Store(&got.Conn) }})
-	transport := &batching{RoundTripper: via}
+	if standard, ok := via.(*http.Transport); ok {
+		own := inBulk(standard)
+		defer own.CloseIdleConnections()
+		via = own
+	}
 	client := &http.Client{
-		Transport:     transport,
+		Transport:     via,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	ws, response, err := websocket.Dial(ctx, url, &websocket.DialOptions{HTTPClient: client, HTTPHeader: header, Subprotocols: []string{protocol}})
@@ -48,33 +55,33 @@ func Dial(ctx context.Context, via http.RoundTripper, url, protocol string, head
 		return nil, response, err
 	}
 	conn := newConn(ws, textAddr(""), textAddr(""))
-	if tcp := under.Load(); tcp != nil {
-		conn.local, conn.remote = (*tcp).LocalAddr(), (*tcp).RemoteAddr()
+	if got := under.Load(); got != nil {
+		carrier := *got
+		if secure, ok := carrier.(*tls.Conn); ok {
+			carrier = secure.NetConn()
+		}
+		conn.local, conn.remote = carrier.LocalAddr(), carrier.RemoteAddr()
+		conn.under, _ = carrier.(*bulk.Conn)
 	}
-	conn.batch = transport.batch
 	return conn, response, nil
 }
 
-// batching puts a Batch under the WebSocket that it dials. The library masks a
-// message through a buffer of 4 KiB, and would make a system call for each.
-type batching struct {
-	http.RoundTripper
-	batch *Batch
-}
-
-func (b *batching) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := b.RoundTripper.RoundTrip(request)
-	if err != nil {
-		return nil, err
+// inBulk returns a copy of transport whose connections are bulk.Conns. The library
+// masks a message through a buffer of 4 KiB, and would make a system call for each.
+func inBulk(transport *http.Transport) *http.Transport {
+	dial := transport.DialContext
+	if dial == nil {
+		dial = new(net.Dialer).DialContext
 	}
-	if upgraded, ok := response.Body.(io.ReadWriteCloser); ok {
-		b.batch = NewBatch(upgraded)
-		response.Body = struct {
-			io.ReadCloser
-			io.Writer
-		}{upgraded, b.batch}
+	own := transport.Clone()
+	own.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return &bulk.Conn{Conn: conn}, nil
 	}
-	return response, nil
+	return own
 }
 
 // Asked reports whether r asks for a WebSocket.
@@ -95,22 +102,37 @@ func hasWord(header http.Header, name, word string) bool {
 
 // Accept turns a request into a WebSocket. If it fails, it has answered.
 func Accept(w http.ResponseWriter, r *http.Request, protocol string) (*Conn, error) {
-	ws, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: []string{protocol}})
+	taken := &takeover{ResponseWriter: w}
+	ws, err := websocket.Accept(taken, r, &websocket.AcceptOptions{Subprotocols: []string{protocol}})
 	if err != nil {
 		return nil, err
 	}
-	local, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
-	if local == nil {
-		local = textAddr("")
+	conn := newConn(ws, taken.conn.LocalAddr(), textAddr(r.RemoteAddr))
+	conn.under = taken.conn
+	return conn, nil
+}
+
+// takeover hands the library its connection as a bulk.Conn.
+type takeover struct {
+	http.ResponseWriter
+	conn *bulk.Conn
+}
+
+func (t *takeover) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffers, err := http.NewResponseController(t.ResponseWriter).Hijack()
+	if err != nil {
+		return nil, nil, err
 	}
-	return newConn(ws, local, textAddr(r.RemoteAddr)), nil
+	t.conn = &bulk.Conn{Conn: conn}
+	buffers.Writer.Reset(t.conn) // Hijack has sent the response
+	return t.conn, buffers, nil
 }
 
 func (c *Conn) Write(p []byte) (int, error) {
-	if c.batch == nil {
+	if c.under == nil {
 		return c.Conn.Write(p)
 	}
-	return c.batch.Through(c.Conn, p)
+	return c.under.Through(c.Conn, p)
 }
 
 // Close skips the closing handshake, which waits for a peer that may be gone.

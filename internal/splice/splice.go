@@ -7,26 +7,19 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/legate-mesh/legate/internal/bulk"
 )
 
 // A direction waits for data with a small buffer of its own, and borrows a large
 // one only while data comes in bulk. So an idle connection holds little memory.
 const (
 	idleBufferSize = 2 << 10
-	bulkBufferSize = 64 << 10
 	bulkReadSize   = 8 << 10 // a shorter read ends the loan
 )
 
 // flushTimeout is how long one side has to take what the other sent before it went away.
 const flushTimeout = 5 * time.Second
-
-var bulkBuffers = sync.Pool{New: func() any { return new([bulkBufferSize]byte) }}
-
-// Borrow lends a buffer for a bulk copy.
-func Borrow() []byte { return bulkBuffers.Get().(*[bulkBufferSize]byte)[:] }
-
-// Return takes back a buffer from Borrow.
-func Return(buffer []byte) { bulkBuffers.Put((*[bulkBufferSize]byte)(buffer)) }
 
 // A Side is one of the two connections that a splice joins.
 type Side interface {
@@ -86,11 +79,11 @@ func pump(to io.Writer, from io.Reader) (readErr, writeErr error) {
 		if n, readErr, writeErr = move(to, from, idle); n < len(idle) {
 			continue
 		}
-		bulk := Borrow()
+		loan := bulk.Borrow()
 		for n = bulkReadSize; n >= bulkReadSize && readErr == nil && writeErr == nil; {
-			n, readErr, writeErr = move(to, from, bulk)
+			n, readErr, writeErr = move(to, from, loan[:bulk.Size])
 		}
-		Return(bulk)
+		bulk.Return(loan)
 	}
 	if writeErr != nil {
 		return nil, writeErr

@@ -12,6 +12,8 @@ import (
 
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
+
+	"github.com/legate-mesh/legate/internal/bulk"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -33,9 +35,9 @@ func (r *chunkedReader) Read(p []byte) (int, error) {
 }
 
 func TestPumpCopiesExactlyHoweverTheDataArrives(t *testing.T) {
-	data := make([]byte, 4*bulkBufferSize)
+	data := make([]byte, 4*bulk.Size)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
-	size := rapid.SampledFrom([]int{100, idleBufferSize - 1, idleBufferSize, bulkReadSize - 1, bulkReadSize, bulkBufferSize})
+	size := rapid.SampledFrom([]int{100, idleBufferSize - 1, idleBufferSize, bulkReadSize - 1, bulkReadSize, bulk.Size})
 	rapid.Check(t, func(t *rapid.T) {
 		sent := data[:rapid.IntRange(0, len(data)).Draw(t, "length")]
 		var got bytes.Buffer

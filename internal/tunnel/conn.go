@@ -4,17 +4,16 @@ import (
 	"context"
 	"io"
 	"net"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/legate-mesh/legate/internal/flow"
 )
 
 const (
 	// window is the most that an end holds for its reader.
 	window = 512 << 10
-	// frameCost is charged besides a frame's data, so that the window also bounds a queue of tiny ones.
-	frameCost = 64
 
 	// How long an end that has said its last waits for the other to hang up.
 	closeLinger = time.Minute // a window may be on its way over a slow link
@@ -26,6 +25,7 @@ const (
 type Conn struct {
 	carrier net.Conn
 	out     frameWriter
+	flow    *flow.End
 	meter   Meter // at the target's end
 
 	failed context.Context // ends with the reason, if the tunnel does not end cleanly
@@ -36,18 +36,10 @@ type Conn struct {
 
 	writing sync.Mutex // held for a Write, so that CloseWrite comes after its data
 
-	mu                sync.Mutex
-	changed           sync.Cond
-	inbox             []frame
-	offset            int   // how much of inbox[0] has been read
-	held              int   // cost of what has come and has not been credited
-	owed              int   // the part of held that has been read
-	credit            int   // cost that may still be sent
-	readErr, writeErr error // readErr comes after the inbox
-	ping              bool  // one is due
-	last              frame // set by Close or Abort
-	linger            *time.Timer
-	readBy, writeBy   deadline
+	mu     sync.Mutex
+	ping   bool  // one is due
+	last   frame // set by Close or Abort
+	linger *time.Timer
 }
 
 // Caller returns the end of the program that asked for the tunnel. It takes over carrier.
@@ -57,8 +49,8 @@ func Caller(carrier net.Conn) *Conn { return start(carrier, callerPatience, func
 func Target(carrier net.Conn, meter Meter) *Conn { return start(carrier, targetPatience, meter) }
 
 func start(carrier net.Conn, patience time.Duration, meter Meter) *Conn {
-	c := &Conn{carrier: carrier, meter: meter, credit: window, done: make(chan struct{}), due: make(chan struct{}, 1)}
-	c.out.to, c.changed.L = carrier, &c.mu
+	c := &Conn{carrier: carrier, meter: meter, done: make(chan struct{}), due: make(chan struct{}, 1)}
+	c.out.to, c.flow = carrier, flow.New(window, c.wakeSender)
 	c.failed, c.fail = context.WithCancelCause(context.Background())
 	go c.run(patience) // it ends with the carrier, which Close and silence both lead to
 	return c
@@ -70,34 +62,7 @@ func (c *Conn) Done() <-chan struct{} { return c.done }
 // Err returns why the tunnel failed, or nil if it has not.
 func (c *Conn) Err() error { return context.Cause(c.failed) }
 
-func (c *Conn) Read(p []byte) (int, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for len(c.inbox) == 0 || c.readBy.passed() {
-		switch {
-		case c.readBy.passed():
-			return 0, os.ErrDeadlineExceeded
-		case c.readErr != nil:
-			return 0, c.readErr
-		}
-		c.changed.Wait()
-	}
-	n := 0
-	for n < len(p) && len(c.inbox) > 0 {
-		first := c.inbox[0]
-		copied := copy(p[n:], first.body()[c.offset:])
-		if n, c.offset = n+copied, c.offset+copied; c.offset == len(first.body()) {
-			c.owed += c.offset + frameCost
-			c.inbox[0] = frame{}
-			c.inbox, c.offset = c.inbox[1:], 0
-			first.release()
-		}
-	}
-	if c.owed >= creditStep {
-		c.wakeSender()
-	}
-	return n, nil
-}
+func (c *Conn) Read(p []byte) (int, error) { return c.flow.Read(p) }
 
 func (c *Conn) Write(p []byte) (int, error) {
 	c.writing.Lock()
@@ -105,7 +70,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 	written := 0
 	for written < len(p) {
 		size := min(len(p)-written, maxBody)
-		if err := c.reserve(size + frameCost); err != nil {
+		if err := c.flow.Reserve(size); err != nil {
 			return written, err
 		}
 		if err := c.out.send(newFrame(kindData, p[written:written+size])); err != nil {
@@ -117,35 +82,11 @@ func (c *Conn) Write(p []byte) (int, error) {
 	return written, nil
 }
 
-// reserve waits until the other end has room.
-func (c *Conn) reserve(cost int) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for {
-		switch {
-		case c.writeErr != nil:
-			return c.writeErr
-		case c.writeBy.passed():
-			return os.ErrDeadlineExceeded
-		case c.credit >= cost:
-			c.credit -= cost
-			return nil
-		}
-		c.changed.Wait()
-	}
-}
-
 // CloseWrite tells the other end that nothing more will come. Reading goes on.
 func (c *Conn) CloseWrite() error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	c.mu.Lock()
-	err := c.writeErr
-	if err == nil {
-		c.writeErr = io.ErrClosedPipe
-	}
-	c.mu.Unlock()
-	if err != nil {
+	if err := c.flow.EndWrites(io.ErrClosedPipe); err != nil {
 		return err
 	}
 	return c.out.send(newFrame(kindFinish, nil))
@@ -169,10 +110,7 @@ func (c *Conn) Abort(reason error) {
 func (c *Conn) end(last frame, linger time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.inbox, c.readErr, c.writeErr = nil, net.ErrClosed, net.ErrClosed
-	c.changed.Broadcast()
-	c.readBy.clear()
-	c.writeBy.clear()
+	c.flow.Shut()
 	select {
 	case <-c.done:
 		return
@@ -193,47 +131,10 @@ func (c *Conn) LocalAddr() net.Addr { return c.carrier.LocalAddr() }
 func (c *Conn) RemoteAddr() net.Addr { return c.carrier.RemoteAddr() }
 
 // SetDeadline sets both deadlines.
-func (c *Conn) SetDeadline(t time.Time) error {
-	c.readBy.set(t, &c.changed)
-	return c.SetWriteDeadline(t)
-}
+func (c *Conn) SetDeadline(t time.Time) error { return c.flow.SetDeadline(t) }
 
 // SetReadDeadline limits a Read's wait for data.
-func (c *Conn) SetReadDeadline(t time.Time) error {
-	c.readBy.set(t, &c.changed)
-	return nil
-}
+func (c *Conn) SetReadDeadline(t time.Time) error { return c.flow.SetReadDeadline(t) }
 
 // SetWriteDeadline limits a Write's wait for the other end to read.
-func (c *Conn) SetWriteDeadline(t time.Time) error {
-	c.writeBy.set(t, &c.changed)
-	return nil
-}
-
-// deadline wakes the waiters on a condition at a time. The condition's lock guards it.
-type deadline struct {
-	at    time.Time
-	timer *time.Timer
-}
-
-func (d *deadline) passed() bool { return !d.at.IsZero() && !time.Now().Before(d.at) }
-
-func (d *deadline) clear() {
-	if d.timer != nil {
-		d.timer.Stop()
-	}
-	*d = deadline{}
-}
-
-func (d *deadline) set(at time.Time, changed *sync.Cond) {
-	changed.L.Lock()
-	defer changed.L.Unlock()
-	if d.clear(); at.IsZero() {
-		return
-	}
-	d.at, d.timer = at, time.AfterFunc(time.Until(at), func() {
-		changed.L.Lock()
-		defer changed.L.Unlock()
-		changed.Broadcast()
-	})
-}
+func (c *Conn) SetWriteDeadline(t time.Time) error { return c.flow.SetWriteDeadline(t) }

@@ -134,13 +134,13 @@ func TestBothEndsHearWhyAHopCutThem(t *testing.T) {
 }
 
 func TestABrokenCarrierIsNeverACleanEnd(t *testing.T) {
-	flood := bytes.Repeat(newFrame(kindData, make([]byte, 1000)).bytes, window/1000+1)
+	flood := bytes.Repeat(newFrame(kindData, make([]byte, 1000)).Bytes, window/1000+1)
 	for want, sent := range map[string][]byte{
-		"went away":         newFrame(kindData, []byte("half")).bytes[:6],
+		"went away":         newFrame(kindData, []byte("half")).Bytes[:6],
 		"past the limit":    {byte(kindData), 0xff, 0xff, 0xff},
 		"more than it was":  flood,
 		"nothing was heard": nil,
-		ErrReset.Error():    append(newFrame(99, []byte("from a later version")).bytes, resetFrame(ErrReset).bytes...),
+		ErrReset.Error():    append(newFrame(99, []byte("from a later version")).Bytes, resetFrame(ErrReset).Bytes...),
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			near, far := net.Pipe()

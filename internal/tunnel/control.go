@@ -3,7 +3,6 @@ package tunnel
 import (
 	"cmp"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"sync"
@@ -15,12 +14,7 @@ const (
 	// How long an end bears silence. A caller may be a suspended process, which should find its tunnel again.
 	callerPatience = 16 * time.Second
 	targetPatience = 2 * time.Minute
-
-	// creditStep is how much room is granted at a time.
-	creditStep = window / 4
 )
-
-var errOverrun = errors.New("the other end of the tunnel sent more than it was granted")
 
 // run takes in frames until the tunnel ends, and then hangs up.
 func (c *Conn) run(patience time.Duration) {
@@ -34,9 +28,8 @@ func (c *Conn) run(patience time.Duration) {
 	if err != nil && c.linger == nil { // once this end has closed, a hang-up is what it waits for
 		c.fail(err)
 	}
-	c.readErr = cmp.Or(c.readErr, c.Err(), io.EOF)
-	c.writeErr = cmp.Or(c.writeErr, c.Err(), io.ErrClosedPipe)
-	c.changed.Broadcast()
+	c.flow.EndReads(cmp.Or(c.Err(), io.EOF))
+	_ = c.flow.EndWrites(cmp.Or(c.Err(), io.ErrClosedPipe))
 	c.mu.Unlock()
 
 	close(stop)
@@ -73,23 +66,16 @@ func (c *Conn) receive() error {
 }
 
 func (c *Conn) take(f frame) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch size := len(f.body()); {
-	case f.kind() == kindData && size > 0 && c.readErr == nil:
-		if c.held += size + frameCost; c.held > window {
-			return errOverrun
-		}
-		c.inbox = append(c.inbox, f)
-		c.meter(size, 0)
-	case f.kind() == kindCredit && size == 4:
-		c.credit += int(binary.BigEndian.Uint32(f.body()))
+	switch body := f.body(); {
+	case f.kind() == kindData:
+		c.meter(len(body), 0)
+		f.Bytes = body
+		return c.flow.Deliver(f.Chunk)
+	case f.kind() == kindCredit && len(body) == 4:
+		c.flow.Grant(binary.BigEndian.Uint32(body))
 	case f.kind() == kindFinish:
-		c.readErr = cmp.Or(c.readErr, io.EOF)
-	default:
-		return nil
+		c.flow.EndReads(io.EOF)
 	}
-	c.changed.Broadcast()
 	return nil
 }
 
@@ -109,7 +95,7 @@ func (c *Conn) sendControl(stop <-chan struct{}) {
 			return
 		}
 		f, last := c.nextControl()
-		if f.bytes != nil && c.out.send(f) != nil || last {
+		if f.Bytes != nil && c.out.send(f) != nil || last {
 			return
 		}
 	}
@@ -118,12 +104,11 @@ func (c *Conn) sendControl(stop <-chan struct{}) {
 func (c *Conn) nextControl() (f frame, last bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch {
+	switch owed := c.flow.TakeOwed(); {
 	case c.linger != nil:
 		return c.last, true
-	case c.owed >= creditStep:
-		f = newFrame(kindCredit, binary.BigEndian.AppendUint32(nil, uint32(c.owed))) //nolint:gosec // at most window
-		c.held, c.owed = c.held-c.owed, 0
+	case owed > 0:
+		f = newFrame(kindCredit, binary.BigEndian.AppendUint32(nil, owed))
 	case c.ping:
 		f = newFrame(kindPing, nil)
 	}

@@ -7,13 +7,13 @@ import (
 	"io"
 	"sync"
 	"sync/atomic"
+
+	"github.com/legate-mesh/legate/internal/bulk"
+	"github.com/legate-mesh/legate/internal/flow"
 )
 
 // A frame is a kind, a length of three bytes, and that many bytes of body.
-type frame struct {
-	bytes  []byte
-	pooled *frameBuffer // nil if bytes has an allocation of its own
-}
+type frame struct{ flow.Chunk }
 
 type frameKind byte
 
@@ -31,31 +31,19 @@ const (
 
 const (
 	headerSize = 4
-	maxBody    = 64 << 10 // what a splice reads at a time
-	maxFrame   = headerSize + maxBody
+	maxBody    = bulk.Size // what a splice reads at a time
 	maxReason  = 1024
 )
-
-type frameBuffer [maxFrame]byte
-
-var frameBuffers = sync.Pool{New: func() any { return new(frameBuffer) }}
 
 // ErrReset means that the program at one end broke off its connection.
 var ErrReset = errors.New("the connection was reset")
 
 var errLost = errors.New("the tunnel was lost: an agent, a link or the ingress went away")
 
-// allocate returns a frame with room for a body. Only one that would fill much
-// of a pooled buffer takes one, so that a queue of frames holds little waste.
+// allocate returns a frame with room for a body.
 func allocate(kind frameKind, size int) frame {
-	var f frame
-	if size > maxBody/4 {
-		f.pooled = frameBuffers.Get().(*frameBuffer)
-		f.bytes = f.pooled[:headerSize+size]
-	} else {
-		f.bytes = make([]byte, headerSize+size)
-	}
-	binary.BigEndian.PutUint32(f.bytes, uint32(kind)<<24|uint32(size)) //nolint:gosec // at most maxBody
+	f := frame{flow.Allocate(headerSize + size)}
+	binary.BigEndian.PutUint32(f.Bytes, uint32(kind)<<24|uint32(size)) //nolint:gosec // at most maxBody
 	return f
 }
 
@@ -73,8 +61,8 @@ func resetFrame(cause error) frame {
 	return newFrame(kindReset, reason[:min(len(reason), maxReason)])
 }
 
-func (f frame) kind() frameKind { return frameKind(f.bytes[0]) }
-func (f frame) body() []byte    { return f.bytes[headerSize:] }
+func (f frame) kind() frameKind { return frameKind(f.Bytes[0]) }
+func (f frame) body() []byte    { return f.Bytes[headerSize:] }
 
 // reason returns the error that a reset frame stands for.
 func (f frame) reason() error {
@@ -82,13 +70,6 @@ func (f frame) reason() error {
 		return ErrReset
 	}
 	return errors.New(string(f.body()[:min(len(f.body()), maxReason)]))
-}
-
-// release ends the use of the frame's bytes.
-func (f frame) release() {
-	if f.pooled != nil {
-		frameBuffers.Put(f.pooled)
-	}
 }
 
 // frameReader holds no buffer while it waits.
@@ -121,13 +102,13 @@ type frameWriter struct {
 
 // send writes f and releases it.
 func (w *frameWriter) send(f frame) error {
-	defer f.release()
+	defer f.Release()
 	if f.kind() == kindClose || f.kind() == kindReset {
 		w.ended.Store(true)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if _, err := w.to.Write(f.bytes); err != nil {
+	if _, err := w.to.Write(f.Bytes); err != nil {
 		return errLost
 	}
 	return nil

@@ -61,7 +61,7 @@ func passOn(ctx context.Context, to *frameWriter, from io.ReadCloser, note func(
 			return err
 		}
 		if ctx.Err() != nil {
-			f.release()
+			f.Release()
 			continue
 		}
 		switch f.kind() {
