@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -23,12 +24,8 @@ import (
 	"github.com/legate-mesh/legate/internal/state"
 )
 
-const (
-	// fleetPatience is how long a whole fleet may take over one step.
-	fleetPatience = 2 * time.Minute
-	// The nodes share this process's cores. With thousands of handshakes under way, it would finish none in time.
-	fleetHandshakes = 256
-)
+// fleetPatience is how long a whole fleet may take over one step.
+const fleetPatience = 2 * time.Minute
 
 // fleet is many client agents in one process. Each has its own key, link and
 // replica, made of the agent's own packages, and nothing else of an agent.
@@ -36,7 +33,6 @@ type fleet struct{ nodes []*fleetNode }
 
 type fleetNode struct {
 	dialer  *link.Dialer
-	turns   chan struct{} // the fleet's; it holds one for a handshake
 	relay   *relay.Relay
 	replica *replica.Replica
 	session atomic.Pointer[link.Session] // nil while it has no link
@@ -47,16 +43,19 @@ type fleetNode struct {
 func startFleet(t *testing.T, cluster *harness.Cluster, size int) *fleet {
 	token, err := link.ParseToken(cluster.Leader().CLI("join-token", "create", fmt.Sprint("-uses=", size)).OK())
 	harness.Check(t, err)
+	// Each real node collects its own small heap. One collection of them all would stall the fleet for a second.
+	percent := debug.SetGCPercent(400)
+	t.Cleanup(func() { debug.SetGCPercent(percent) })
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	f := &fleet{nodes: make([]*fleetNode, size)}
-	servers, turns := cluster.JoinAddrs(), make(chan struct{}, fleetHandshakes)
+	servers := cluster.JoinAddrs()
 	spread(t, 64, size, func(i int) error {
 		n, err := newFleetNode(i, token)
 		if err != nil {
 			return err
 		}
-		f.nodes[i], n.turns = n, turns
+		f.nodes[i] = n
 		running.Go(func() { n.keepLinked(t.Context(), link.Address{Target: servers[i%len(servers)]}) })
 		running.Go(func() {
 			defer n.relay.Close()
@@ -91,9 +90,7 @@ func newFleetNode(i int, token *link.Token) (*fleetNode, error) {
 func (n *fleetNode) keepLinked(ctx context.Context, server link.Address) {
 	backoff := retry.Backoff{Max: 2 * time.Second}
 	for serial := 1; ctx.Err() == nil; serial++ {
-		n.turns <- struct{}{}
 		conn, _, err := n.dialer.Dial(ctx, server, func(*link.Remote) (link.Request, error) { return link.Request{Purpose: link.ForLink}, nil })
-		<-n.turns
 		if err != nil {
 			backoff.Wait(ctx)
 			continue

@@ -6,12 +6,8 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -20,36 +16,6 @@ import (
 
 	"github.com/legate-mesh/legate/e2e/harness"
 )
-
-// Answers are not compressed, so that the figures are of the products and not of gzip.
-var transport = &http.Transport{MaxIdleConnsPerHost: 2000, DisableCompression: true, ReadBufferSize: 64 << 10}
-
-var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
-
-// request sends one request, and hands the body of a 200 to check, which must not keep it.
-func request(ctx context.Context, a interface{ HTTPAddr() string }, method, path, token, body string, check func([]byte) error) (index uint64, err error) {
-	r, err := http.NewRequestWithContext(ctx, method, "http://"+a.HTTPAddr()+path, strings.NewReader(body))
-	if err != nil {
-		return 0, err
-	}
-	r.Header.Set("X-Consul-Token", token)
-	response, err := transport.RoundTrip(r)
-	if err != nil {
-		return 0, err
-	}
-	defer func() { _ = response.Body.Close() }()
-	answer := buffers.Get().(*bytes.Buffer)
-	defer buffers.Put(answer)
-	answer.Reset()
-	if _, err := answer.ReadFrom(response.Body); err != nil {
-		return 0, err
-	}
-	if response.StatusCode != http.StatusOK {
-		return 0, fmt.Errorf("%s %s: %s: %.300s", method, path, response.Status, answer)
-	}
-	index, _ = strconv.ParseUint(response.Header.Get("X-Consul-Index"), 10, 64)
-	return index, check(answer.Bytes())
-}
 
 // call is request for an answer that needs no check but its status.
 func call(a *harness.Agent, method, path, token, body string) (uint64, error) {

@@ -52,6 +52,7 @@ func (p product) config(t *testing.T, acls bool) harness.Config {
 
 // start returns a cluster of durable servers and clients, once each of them takes a write.
 func (p product) start(t *testing.T, servers, clients int, acls bool) *harness.Cluster {
+	t.Cleanup(conns.closeIdle)
 	cluster := harness.StartCluster(t, servers, clients, p.config(t, acls))
 	for _, a := range cluster.Agents() {
 		harness.Eventually(t, "a first write", func() error { return a.Put("/v1/kv/ready", "").Is(200) })

@@ -57,7 +57,8 @@ func (s subject) save(t *testing.T, kind profileKind) error {
 		return err
 	}
 	r.Header.Set("X-Consul-Token", s.token)
-	response, err := transport.RoundTrip(r)
+	r.Close = true
+	response, err := new(http.Transport).RoundTrip(r)
 	if err != nil {
 		return err
 	}

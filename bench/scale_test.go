@@ -84,6 +84,7 @@ func costsAt(t *testing.T, times int) (c costs) {
 	_, c.memory = memoryAtRest(t, processesOf(cluster.Servers))
 
 	server.Kill()
+	conns.closeIdle()
 	began := time.Now()
 	untilWritten(t, server.Launch())
 	c.restart, c.restartCPU = milliseconds(time.Since(began)), cpuSoFar(t, processesOf(cluster.Servers))/1000
@@ -115,18 +116,25 @@ func linkedFleet(t *testing.T) {
 	profiled()
 	profile(t, agentsOf(cluster), heapProfile)()
 
-	began := time.Now()
-	note(t, "servers' CPU to push a change to a node", each(func() {
-		changeFirstService(leader)
-		f.awaitOutput(t, "svc-0", "changed")
-	}), "µs")
-	judge(t, "a change reaches every node", milliseconds(time.Since(began)), 1000, "ms")
+	var pushCPU, pushTime []float64
+	for i := range 5 {
+		output, began := fmt.Sprint("change ", i), time.Now()
+		pushCPU = append(pushCPU, each(func() {
+			setFirstCheck(leader, output)
+			f.awaitOutput(t, "svc-0", output)
+		}))
+		pushTime = append(pushTime, milliseconds(time.Since(began)))
+		time.Sleep(time.Second)
+	}
+	note(t, "servers' CPU to push a change to a node", median(pushCPU), "µs")
+	note(t, "a change reaches every node, median of five", median(pushTime), "ms")
+	judge(t, "the slowest of them", slices.Max(pushTime), 1000, "ms")
 
 	before := leader.Get("/v1/health/state/critical").Index()
-	began = time.Now()
+	began := time.Now()
 	note(t, "servers' CPU for a node to link again", each(func() { f.relink(t) }), "µs")
 	note(t, "all link again at once", milliseconds(time.Since(began)), "ms")
-	time.Sleep(8 * time.Second) // a node is failed 7 s after it was last heard
+	time.Sleep(9 * time.Second) // a node is failed 7 s after it was last heard, or after a rush
 	checks := harness.Decode[api.HealthChecks](leader.Get("/v1/health/state/any?filter=CheckID==serfHealth"))
 	if len(checks) != size+len(servers) {
 		t.Fatalf("the catalog has %d nodes, want %d", len(checks), size+len(servers))

@@ -48,9 +48,11 @@ func park(t *testing.T, cluster *harness.Cluster, via *harness.Agent, watchers i
 }
 
 // changeFirstService changes one check of svc-0, so that its answer passes holdsChange.
-func changeFirstService(server *harness.Agent) {
-	server.Put("/v1/catalog/register", `{"Node":"node-0","SkipNodeUpdate":true,
-		"Check":{"CheckID":"c-0","Name":"up","ServiceID":"i-0","Status":"warning","Output":"changed"}}`).Want(200)
+func changeFirstService(server *harness.Agent) { setFirstCheck(server, "changed") }
+
+func setFirstCheck(server *harness.Agent, output string) {
+	server.Put("/v1/catalog/register", fmt.Sprintf(`{"Node":"node-0","SkipNodeUpdate":true,
+		"Check":{"CheckID":"c-0","Name":"up","ServiceID":"i-0","Status":"warning","Output":%q}}`, output)).Want(200)
 }
 
 var holdsChange = holds(`"Output":"changed"`, 1)

@@ -12,6 +12,12 @@ const (
 	reportLife = 4 * reportInterval
 	// maxStall is the longest that a leader may be stopped, and still believe what it heard before.
 	maxStall = 2 * time.Second
+
+	// When rushSize nodes link within a second, as after an ingress has restarted,
+	// the servers may be what keeps the rest away. Their silence then counts only
+	// from the end of the rush, but none is believed alive after maxSilence.
+	rushSize   = 32
+	maxSilence = 2 * time.Minute
 )
 
 // attendance is what a leader has heard of each node in its term. It reads no clock.
@@ -21,6 +27,23 @@ type attendance struct {
 	checked time.Time
 	servers map[model.PublicKey]*serverLinks // by the server that reports
 	heard   map[model.PublicKey]time.Time    // when each node was last heard, other than through servers
+	rush    rush
+}
+
+// rush notices when many nodes link at once.
+type rush struct {
+	since    time.Time // the start of the second that is being counted
+	arrivals int
+	seen     time.Time // when there last was one
+}
+
+func (r *rush) noteArrival(now time.Time) {
+	if now.Sub(r.since) >= time.Second {
+		r.since, r.arrivals = now, 0
+	}
+	if r.arrivals++; r.arrivals >= rushSize {
+		r.seen = now
+	}
 }
 
 type serverLinks struct {
@@ -56,7 +79,7 @@ func (a *attendance) advance(now time.Time) {
 		}
 	}
 	for key, at := range a.heard {
-		if now.Sub(at) > termGrace { // by now an unheard node fails just the same
+		if now.Sub(at) > maxSilence { // by now an unheard node fails just the same
 			delete(a.heard, key)
 		}
 	}
@@ -88,6 +111,13 @@ func (a *attendance) take(r report, now time.Time) bool {
 	server := r.Self
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if former := a.servers[server]; former != nil {
+		for _, key := range r.Up {
+			if !former.nodes[key] {
+				a.rush.noteArrival(now)
+			}
+		}
+	}
 	if r.Serial == 0 {
 		a.retireLocked(server)
 		a.servers[server] = &serverLinks{nodes: map[model.PublicKey]bool{server: true}}
@@ -130,10 +160,8 @@ func (a *attendance) judge(m *model.Member, now time.Time, keep time.Duration) m
 			reported = later(reported, links.at)
 		}
 	}
-	last := later(reported, a.heard[m.Key])
 	switch {
-	case m.Status == model.MemberAlive && last.IsZero() && now.Sub(a.began) > termGrace,
-		m.Status == model.MemberAlive && !last.IsZero() && now.Sub(last) > failAfter:
+	case m.Status == model.MemberAlive && a.overdueLocked(later(reported, a.heard[m.Key]), now):
 		return model.MemberFailed
 	case m.Status == model.MemberFailed && now.Sub(reported) <= reportLife:
 		return model.MemberAlive
@@ -141,4 +169,13 @@ func (a *attendance) judge(m *model.Member, now time.Time, keep time.Duration) m
 		return model.MemberAway
 	}
 	return m.Status
+}
+
+// overdueLocked reports whether a node has failed. heard is zero if there has been no word of it in this term.
+func (a *attendance) overdueLocked(heard, now time.Time) bool {
+	silence, allowed := now.Sub(heard), failAfter
+	if heard.IsZero() {
+		silence, allowed = now.Sub(a.began), termGrace
+	}
+	return silence > maxSilence || silence > allowed && now.Sub(a.rush.seen) > failAfter
 }

@@ -30,6 +30,21 @@ func (m *term) down(server model.PublicKey, silence time.Duration) {
 	m.take(report{Self: server, Serial: m.serials[server], Down: map[model.PublicKey]time.Duration{nodeKey: silence}}, m.now)
 }
 
+// crowd has so many other nodes link to serverB each second, for a span or until the member's status changes.
+func (m *term) crowd(perSecond int, span time.Duration) {
+	m.up(serverB, serverA)
+	for second := range int(span / time.Second) {
+		m.serials[serverB]++
+		arrived := report{Self: serverB, Serial: m.serials[serverB]}
+		for i := range perSecond {
+			arrived.Up = append(arrived.Up, model.PublicKey{9, byte(second), byte(i)})
+		}
+		if m.take(arrived, m.now); m.run(time.Second) {
+			return
+		}
+	}
+}
+
 // run sweeps for a span, and reports whether the member's status changed in it.
 func (m *term) run(span time.Duration) (changed bool) {
 	for end := m.now.Add(span); m.now.Before(end); {
@@ -85,6 +100,22 @@ func TestWhenALeaderChangesANodesStatus(t *testing.T) {
 			m.up(serverA, nodeKey)
 			m.now = m.now.Add(20 * s)
 		}},
+		"a node that waits in a rush counts from its end": {model.MemberAlive, model.MemberFailed, 36 * s, func(m *term) {
+			m.up(serverA, nodeKey)
+			m.down(serverA, 0)
+			m.crowd(rushSize, 30*s)
+		}},
+		"so does one that a new leader has no word of": {model.MemberAlive, model.MemberFailed, 36 * s, func(m *term) { m.crowd(rushSize, 30*s) }},
+		"a trickle is no rush": {model.MemberAlive, model.MemberFailed, 7 * s, func(m *term) {
+			m.up(serverA, nodeKey)
+			m.down(serverA, 0)
+			m.crowd(rushSize-1, 30*s)
+		}},
+		"a rush without end hides no failure for good": {model.MemberAlive, model.MemberFailed, maxSilence, func(m *term) {
+			m.up(serverA, nodeKey)
+			m.down(serverA, 0)
+			m.crowd(rushSize, 4*time.Minute)
+		}},
 		"a failed node is back with its link":    {model.MemberFailed, model.MemberAlive, 0, func(m *term) { m.up(serverA, nodeKey) }},
 		"a failed node is not revived unheard":   {model.MemberFailed, model.MemberAway, time.Hour, func(*term) {}},
 		"a node that left is not back by a link": {model.MemberLeft, model.MemberAway, time.Hour, func(m *term) { m.up(serverA, nodeKey) }},
@@ -94,7 +125,9 @@ func TestWhenALeaderChangesANodesStatus(t *testing.T) {
 			m := &term{now: start, serials: map[model.PublicKey]uint64{}, member: model.Member{Key: nodeKey, Status: c.from, Since: start}}
 			m.restart(start)
 			c.story(m)
-			m.run(2 * time.Hour)
+			if m.member.Status == c.from {
+				m.run(2 * time.Hour)
+			}
 			if after := m.member.Since.Sub(start) - sweepInterval; m.member.Status != c.to || after != c.after {
 				t.Errorf("the status is %d after %s, want %d after %s", m.member.Status, after, c.to, c.after)
 			}
