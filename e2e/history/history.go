@@ -73,16 +73,19 @@ func (h *History) Writes() int {
 }
 
 // Check returns nil if the history is linearizable. A search that runs out of time is an error too.
-func (h *History) Check() error {
+func (h *History) Check() error { return h.checkWithin(checkLimit) }
+
+func (h *History) checkWithin(limit time.Duration) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, ops := range byKey(h.ops) {
 		key := ops[0].Input.(call).Key
-		switch porcupine.CheckOperationsTimeout(cellModel, ops, checkLimit) {
+		model, turns := search(ops)
+		switch porcupine.CheckOperationsTimeout(model, turns, limit) {
 		case porcupine.Illegal:
 			return fmt.Errorf("%s is %w:\n%s", key, ErrNotLinearizable, h.describe(ops))
 		case porcupine.Unknown:
-			return fmt.Errorf("no verdict on the %d calls on %s within %v", len(ops), key, checkLimit)
+			return fmt.Errorf("no verdict on the %d calls on %s within %v", len(ops), key, limit)
 		}
 	}
 	return nil

@@ -30,6 +30,8 @@ func TestCheck(t *testing.T) {
 		"a read after it does not":                 {false, []timed{on(1, 2, put, "a"), on(3, 4, get, "")}},
 		"an unanswered write lands late":           {true, []timed{on(1, 0, put, "a"), on(2, 3, put, "b"), on(4, 5, get, "a")}},
 		"but not twice":                            {false, []timed{on(1, 0, put, "a"), on(2, 3, get, "a"), on(4, 5, put, "b"), on(6, 7, get, "a")}},
+		"or never":                                 {true, []timed{on(1, 0, put, "a"), on(2, 3, get, "")}},
+		"an unanswered release excuses no other":   {false, []timed{on(1, 2, acquire, "s"), on(3, 0, release, "t"), on(4, 5, acquire, "u")}},
 		"two CASes on one value win":               {false, []timed{swap(1, 4, "", "a"), swap(2, 3, "", "b")}},
 		"one of them loses":                        {true, []timed{swap(1, 4, "", "a"), refused(swap(2, 3, "", "b"))}},
 		"a CAS loses to nobody":                    {false, []timed{refused(swap(1, 2, "", "a"))}},

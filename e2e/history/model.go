@@ -65,11 +65,6 @@ func (c cell) step(op call) (bool, cell) {
 	return !op.Refused, next
 }
 
-var cellModel = porcupine.Model{
-	Init: func() any { return cell{} },
-	Step: func(state, input, _ any) (bool, any) { return state.(cell).step(input.(call)) },
-}
-
 // byKey splits a history into one for each key. A call with no key is in all of them.
 func byKey(ops []porcupine.Operation) [][]porcupine.Operation {
 	parts := map[string][]porcupine.Operation{}
