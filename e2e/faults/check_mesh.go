@@ -4,9 +4,11 @@ package faults
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"net/http"
 	"sync/atomic"
 	"time"
 
@@ -18,26 +20,38 @@ import (
 // mesh checks that no call gets past a deny intention. A caller that is
 // allowed shows that the mesh would have carried it. The sidecars run beside
 // the test, so only their agents suffer the faults.
+//
+// A third caller is allowed when a round begins and denied in the midst of its
+// faults. Once they have ended, it must be refused.
 type mesh struct {
-	allowed, denied string // local addresses that lead to db
+	sidecars                 []*harness.Sidecar
+	allowed, denied, revoked string // local addresses that lead to db
 
 	calls, leaks atomic.Int64
 }
 
+const revokedIntention = "/v1/connect/intentions/exact?source=visitor&destination=db"
+
 func newMesh(c *cluster) *mesh {
+	m := new(mesh)
 	sidecar := func(a *harness.Agent, name string, upstreams ...string) *harness.Sidecar {
 		token := createToken(c, fmt.Sprintf(`"ServiceIdentities":[{"ServiceName":%q}]`, name))
-		return a.Sidecar(harness.Workload{Name: name, Host: routerHost, Upstreams: upstreams, Token: token.SecretID})
+		s := a.Sidecar(harness.Workload{Name: name, Host: routerHost, Upstreams: upstreams, Token: token.SecretID})
+		m.sidecars = append(m.sidecars, s)
+		return s
 	}
 	c.Servers[0].SetIntention("intruder", "db", api.IntentionActionDeny)
 	sidecar(c.Clients[0], "db")
-	return &mesh{
-		allowed: sidecar(c.Clients[1], "web", "db").Upstream["db"],
-		denied:  sidecar(c.Clients[1], "intruder", "db").Upstream["db"],
-	}
+	m.allowed = sidecar(c.Clients[1], "web", "db").Upstream["db"]
+	m.denied = sidecar(c.Clients[1], "intruder", "db").Upstream["db"]
+	m.revoked = sidecar(c.Clients[1], "visitor", "db").Upstream["db"]
+	return m
 }
 
 func (c *mesh) start(r *round) {
+	r.must(http.MethodPut, revokedIntention, `{"Action":"allow"}`)
+	harness.Eventually(r.t, "a caller that is allowed again to get in", func() error { return reach(r.t.Context(), c.revoked) })
+	r.revokeMidway(func() error { return r.insistOnAnyServer(http.MethodPut, revokedIntention, `{"Action":"deny"}`) })
 	r.repeat(&r.loading, "intruder", 250*time.Millisecond, func(ctx context.Context, _ string, _ *rand.Rand) { _ = c.intrude(ctx) })
 }
 
@@ -74,8 +88,19 @@ func (c *mesh) verify(r *round) (int, error) {
 	if leaks := c.leaks.Load(); leaks > 0 {
 		return calls, fmt.Errorf("%d denied calls reached db", leaks)
 	}
-	if err := r.eventually(func() error { return reach(r.t.Context(), c.allowed) }); err != nil {
-		return calls, fmt.Errorf("an allowed call does not reach db: %w", err)
+	// A sidecar that has ended refuses every call, and shows nothing by it.
+	for _, s := range c.sidecars {
+		if s.Exited() {
+			return calls, fmt.Errorf("the sidecar of %s exited by itself:\n%s", s.Registration.Name, s.Log())
+		}
 	}
-	return calls, nil
+	return calls, r.eventually(func() error {
+		if err := reach(r.t.Context(), c.allowed); err != nil {
+			return fmt.Errorf("an allowed call does not reach db: %w", err)
+		}
+		if reach(r.t.Context(), c.revoked) == nil {
+			return errors.New("a caller that was denied during the faults still reaches db")
+		}
+		return nil
+	})
 }

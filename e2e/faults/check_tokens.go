@@ -49,6 +49,10 @@ type tokens struct {
 const manages = `"Policies":[{"Name":"global-management"}]`
 
 func newTokens(c *cluster) *tokens {
+	// A probe that the right token cannot make either could never show a leak.
+	for _, p := range probes {
+		c.must(p.method, p.path, p.body)
+	}
 	c.must(secretWrite.method, secretWrite.path, "secret")
 	return &tokens{limited: createToken(c, `"ServiceIdentities":[{"ServiceName":"other"}]`)}
 }
@@ -66,22 +70,11 @@ func (c *tokens) start(r *round) {
 		})
 	}
 	var revoked atomic.Bool
-	revoke := func() error {
-		return settle(r.t.Context(), errandLimit, func() (err error) {
-			for _, server := range r.Servers {
-				if _, err = r.ask(server, http.MethodDelete, "/v1/acl/token/"+doomed.AccessorID, ""); err == nil {
-					revoked.Store(true)
-					break
-				}
-			}
-			return err
-		})
-	}
-	if r.hold == 0 || r.has(restore) {
-		harness.Check(r.t, revoke()) // before the backup, which would rightly bring it back
-	} else {
-		r.midway = append(r.midway, revoke)
-	}
+	r.revokeMidway(func() error {
+		err := r.insistOnAnyServer(http.MethodDelete, "/v1/acl/token/"+doomed.AccessorID, "")
+		revoked.Store(err == nil)
+		return err
+	})
 
 	refused := []string{c.limited.SecretID, "", c.deleted}
 	for _, a := range r.Agents() {

@@ -105,6 +105,18 @@ func (c *cluster) must(method, path, body string) (response harness.Response) {
 	return response
 }
 
+// insistOnAnyServer repeats a request until a server takes it, which may be after the faults have ended.
+func (c *cluster) insistOnAnyServer(method, path, body string) error {
+	return settle(c.t.Context(), errandLimit, func() (err error) {
+		for _, server := range c.Servers {
+			if _, err = c.ask(server, method, path, body); err == nil {
+				break
+			}
+		}
+		return err
+	})
+}
+
 // saveLogs writes each agent's whole log into dir.
 func (c *cluster) saveLogs(dir string) {
 	for _, a := range c.Agents() {

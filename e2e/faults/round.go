@@ -103,6 +103,16 @@ func (r *round) repeat(p *phase, caller string, period time.Duration, do step) {
 	})
 }
 
+// revokeMidway has a right taken away once both faults have struck. A round that
+// restores does it at once, before the backup that would rightly bring the right back.
+func (r *round) revokeMidway(revoke func() error) {
+	if r.hold == 0 || r.has(restore) {
+		harness.Check(r.t, revoke())
+		return
+	}
+	r.midway = append(r.midway, revoke)
+}
+
 // strike causes the round's faults and ends them.
 func (r *round) strike(done map[kind]int) {
 	ctx := r.t.Context()
