@@ -78,5 +78,8 @@ func conclude(r *round, h *history.History, keys ...string) (int, error) {
 		}
 	}
 	r.backup.addTo(h)
+	if h.Writes() == 0 {
+		return 0, h.Check() // reads of a key that nobody could write show nothing
+	}
 	return h.Calls(), h.Check()
 }

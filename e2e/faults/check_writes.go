@@ -58,8 +58,13 @@ func (c *ledger) verify(r *round) (int, error) {
 		}
 	}
 	// The leader's answer counts at once. Each server's own copy has time to follow.
-	if err := c.compare(r.must(http.MethodGet, "/v1/kv/"+ledgerPrefix+"?keys&consistent", "")); err != nil {
+	listing := r.must(http.MethodGet, "/v1/kv/"+ledgerPrefix+"?keys&consistent", "")
+	if err := c.compare(listing); err != nil {
 		return len(c.acked), err
+	}
+	// A write whose fate was open is owed too, now that it has been read.
+	for _, key := range harness.Decode[[]string](listing) {
+		c.expected[key] = true
 	}
 	for _, server := range r.Servers {
 		err := r.eventually(func() error {
@@ -87,7 +92,7 @@ func (c *ledger) compare(listing harness.Response) error {
 	}
 	for key, expected := range c.expected {
 		if expected && !present[key] {
-			return fmt.Errorf("the acknowledged write of %s is lost", key)
+			return fmt.Errorf("the write of %s is lost, though it was acknowledged or read", key)
 		}
 		if !expected && present[key] {
 			return fmt.Errorf("%s is there, though its write was refused or a restore undid it", key)
