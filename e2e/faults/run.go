@@ -77,13 +77,7 @@ func (tr *Trial) Run() {
 			break
 		}
 		played++
-		tr.say("round %d: %v", p.number, p)
-		if violations := tr.play(p, nil); len(violations) > 0 {
-			for name, err := range violations {
-				tr.t.Errorf("VIOLATION of %s: %v", name, err)
-			}
-			tr.t.Fatalf("to replay it: scripts/faults -seed=%d -from=%d", tr.options.Seed, p.number)
-		}
+		tr.require(p)
 	}
 	tr.say("no violation in %d rounds and %v with seed %d", played, time.Since(began).Round(time.Second), tr.options.Seed)
 	tr.say("faults: %s", tally(tr.struck))
@@ -92,6 +86,23 @@ func (tr *Trial) Run() {
 		if tr.judged[name] == 0 {
 			tr.t.Errorf("the check of %s judged nothing", name)
 		}
+	}
+}
+
+// require plays a round, and ends the test if anything in it fails.
+func (tr *Trial) require(p plan) {
+	tr.say("round %d: %v", p.number, p)
+	// A fault can end the test too, as when it finds its target dead.
+	defer func() {
+		if tr.t.Failed() {
+			tr.say("to replay it: scripts/faults -seed=%d -from=%d", tr.options.Seed, p.number)
+		}
+	}()
+	for name, err := range tr.play(p, nil) {
+		tr.t.Errorf("VIOLATION of %s: %v", name, err)
+	}
+	if tr.t.Failed() {
+		tr.t.FailNow()
 	}
 }
 
