@@ -11,7 +11,8 @@ import (
 
 func TestInteropEveryPromiseHoldsUnderFaultsAndEveryCheckCanFail(t *testing.T) {
 	t.Parallel()
-	faults.Isolated(t, faults.Options{Seed: 1}, func(t *testing.T, trial *faults.Trial) {
+	// This seed pauses the leader and cuts it off while the others can elect one, and starts a server on a full disk.
+	faults.Isolated(t, faults.Options{Seed: 235478}, func(t *testing.T, trial *faults.Trial) {
 		trial.Run()
 
 		words := map[string]string{
