@@ -11,7 +11,8 @@ import (
 	"github.com/legate-mesh/legate/internal/promise"
 )
 
-// A key that is only tolerated counts too: a file that has it must go on loading.
+// A key that has an effect must keep one. A key that is only tolerated may gain
+// one, and a file that has it must go on loading.
 func TestPromisedKeysRemain(t *testing.T) {
 	names := slices.Concat(
 		keysOf(reflect.TypeFor[Config](), ""),
@@ -19,8 +20,13 @@ func TestPromisedKeysRemain(t *testing.T) {
 		definitionKeys(reflect.TypeFor[model.ServiceDefinition](), "service."),
 		definitionKeys(reflect.TypeFor[model.CheckDefinition](), "check."),
 	)
+	var tolerated []string
 	for _, rule := range compat().rules {
-		names = append(names, rule.key)
+		if rule.renamed != "" {
+			names = append(names, rule.key)
+		} else {
+			tolerated = append(tolerated, rule.key)
+		}
 	}
 	// These are read apart from Config, so only a load shows that they count.
 	for key, value := range map[string]string{
@@ -35,7 +41,10 @@ func TestPromisedKeysRemain(t *testing.T) {
 			names = append(names, key)
 		}
 	}
+	// A rule takes its key out of the file before Config sees it.
+	names = slices.DeleteFunc(names, func(key string) bool { return slices.Contains(tolerated, key) })
 	promise.Keep(t, "config-keys", names)
+	promise.Keep(t, "tolerated-config-keys", tolerated, names...)
 }
 
 // definitionKeys is keysOf for a type that the API shares, whose keys are its fields' names in any case.
@@ -50,6 +59,9 @@ func definitionKeys(block reflect.Type, prefix string) (keys []string) {
 	for _, field := range reflect.VisibleFields(block) {
 		if field.IsExported() && !field.Anonymous && cmp.Or(field.Tag.Get("key"), field.Tag.Get("json")) != "-" {
 			keys = append(append(keys, prefix+field.Name), definitionKeys(field.Type, prefix+field.Name+".")...)
+			for alias := range strings.FieldsFuncSeq(field.Tag.Get("alias"), func(r rune) bool { return r == ',' }) {
+				keys = append(keys, prefix+alias)
+			}
 		}
 	}
 	return keys

@@ -17,7 +17,8 @@ const recordVariable = "PROMISES_RECORD_NAMES"
 
 // Keep fails the test for each name of the list that is not among the present
 // ones. A new name is no fault, and is promised once it has been recorded.
-func Keep(t testing.TB, list string, present []string) {
+// Names that have moved to a stronger list count as present, and are not recorded.
+func Keep(t testing.TB, list string, present []string, moved ...string) {
 	t.Helper()
 	path, err := listPath(list)
 	if err != nil {
@@ -27,7 +28,7 @@ func Keep(t testing.TB, list string, present []string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, name := range gone {
+	for _, name := range slices.DeleteFunc(gone, func(name string) bool { return slices.Contains(moved, name) }) {
 		t.Errorf("%q is gone, and somebody's program may use it. Bring it back or, if no release had it, take it out of internal/promise/names/%s.txt", name, list)
 	}
 }
