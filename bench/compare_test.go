@@ -33,7 +33,7 @@ type figure struct {
 	name   string
 	unit   string
 	isRate bool    // more is better
-	goal   float64 // how many times better than Consul Legate should be
+	goal   float64 // how many times better than Consul Legate should be, if there is a goal
 }
 
 // workload returns one value for each of its figures.
@@ -69,6 +69,7 @@ var workloads = []workload{
 	}},
 	{name: "start", run: firstWrite, figures: []figure{{"from start to the first write", "ms", false, 10}}},
 	{name: "failover", run: failover, figures: []figure{{"from the leader's death to the next write", "ms", false, 3}}},
+	{name: "silence", run: failoverFromSilence, figures: []figure{{"the same if it falls silent", "ms", false, 0}}},
 }
 
 // samples holds each round's values, by program.
@@ -107,8 +108,10 @@ func (w workload) measure(t *testing.T, taken samples) {
 			fmt.Fprintf(os.Stderr, "%s: %.1f\n", t.Name(), taken[program][len(taken[program])-1])
 		})
 	}
+	order := []product{consul, legate}
 	for range *rounds {
-		for _, p := range []product{legate, consul} {
+		slices.Reverse(order)
+		for _, p := range order {
 			turn(string(p), func(t *testing.T) []float64 { return w.run(t, p) })
 		}
 		if w.peer != "" {
@@ -123,16 +126,18 @@ func (w workload) report(table *tabwriter.Writer, taken samples) {
 	}
 	for i, f := range w.figures {
 		ours, theirs := taken.median(string(legate), i), taken.median(string(consul), i)
-		ratio, verdict, beside := theirs/ours, "met", ""
+		ratio, verdict, beside := theirs/ours, fmt.Sprintf("%g× met", f.goal), ""
 		if f.isRate {
 			ratio = ours / theirs
 		}
-		if ratio < f.goal {
-			verdict = "missed"
+		if f.goal == 0 {
+			verdict = ""
+		} else if ratio < f.goal {
+			verdict = fmt.Sprintf("%g× missed", f.goal)
 		}
 		if len(taken[w.peer]) > 0 {
 			beside = fmt.Sprintf("%s: %.0f %s", w.peer, taken.median(w.peer, i), f.unit)
 		}
-		fmt.Fprintf(table, "%s\t%.0f %s\t%.0f %s\t%.2f×\t%g× %s\t%s\n", f.name, theirs, f.unit, ours, f.unit, ratio, f.goal, verdict, beside)
+		fmt.Fprintf(table, "%s\t%.0f %s\t%.0f %s\t%.2f×\t%s\t%s\n", f.name, theirs, f.unit, ours, f.unit, ratio, verdict, beside)
 	}
 }

@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"testing"
@@ -19,7 +20,10 @@ type rawMessages struct{}
 
 func (rawMessages) Name() string                        { return "proto" }
 func (rawMessages) Marshal(message any) ([]byte, error) { return message.([]byte), nil }
-func (rawMessages) Unmarshal([]byte, any) error         { return nil }
+func (rawMessages) Unmarshal(data []byte, into any) error {
+	*into.(*[]byte) = bytes.Clone(data)
+	return nil
+}
 
 // etcdPuts is kvPuts on three members of etcd, over its own gRPC API.
 func etcdPuts(t *testing.T) []float64 {
@@ -56,6 +60,14 @@ func etcdPuts(t *testing.T) []float64 {
 		return conn.Invoke(t.Context(), "/etcdserverpb.KV/Put", message, new([]byte), grpc.ForceCodec(rawMessages{}))
 	}
 	harness.Eventually(t, "etcd to take a write", func() error { return put(0, 0) })
-	_, rate := hammer(t, kvWriters, put)
+	count, rate := hammer(t, kvWriters, put)
+
+	// A RangeRequest has its first key as field 1, its end as field 2, and keys_only as field 8.
+	list := protowire.AppendString(protowire.AppendTag(nil, 1, protowire.BytesType), "bench/1")
+	list = protowire.AppendString(protowire.AppendTag(list, 2, protowire.BytesType), "bench0")
+	list = protowire.AppendVarint(protowire.AppendTag(list, 8, protowire.VarintType), 1)
+	var keys []byte
+	harness.Check(t, conn.Invoke(t.Context(), "/etcdserverpb.KV/Range", list, &keys, grpc.ForceCodec(rawMessages{}), grpc.MaxCallRecvMsgSize(1<<30)))
+	harness.Check(t, holds("bench/", count)(keys))
 	return []float64{rate}
 }

@@ -4,6 +4,8 @@ package bench
 
 import (
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -43,13 +45,28 @@ func dnsQueries(t *testing.T, p product) (figures []float64) {
 		figures = append(figures, cpuEach(t, cluster, workers, func(worker, n int) error {
 			question := new(dns.Msg).SetQuestion(fmt.Sprintf("svc-%d.service.consul.", n%100), kind)
 			answer, _, err := new(dns.Client).ExchangeWithConn(question, sockets[worker])
-			if err == nil && (len(answer.Answer) != 3 || answer.Answer[0].Header().Rrtype != kind) {
-				err = fmt.Errorf("want three records, got %v", answer)
+			if err == nil && (len(answer.Answer) != 3 || slices.ContainsFunc(answer.Answer, func(r dns.RR) bool { return !leadsTo(r, kind, n%100) })) {
+				err = fmt.Errorf("want three of the service's records, got %v", answer)
 			}
 			return err
 		}))
 	}
 	return figures
+}
+
+// leadsTo reports whether record is of kind, and names one of the five nodes that dnsQueries gave a service.
+func leadsTo(record dns.RR, kind uint16, service int) bool {
+	node := -1
+	switch r := record.(type) {
+	case *dns.A:
+		node = int(r.A[len(r.A)-1]) - 1
+	case *dns.SRV:
+		name, _, _ := strings.Cut(strings.TrimPrefix(r.Target, "node-"), ".")
+		if number, err := strconv.Atoi(name); err == nil && r.Port == 8080 {
+			node = number
+		}
+	}
+	return record.Header().Rrtype == kind && node >= 0 && node/5 == service%20
 }
 
 func newLeaves(t *testing.T, p product) []float64 {

@@ -55,7 +55,11 @@ func setFirstCheck(server *harness.Agent, output string) {
 		"Check":{"CheckID":"c-0","Name":"up","ServiceID":"i-0","Status":"warning","Output":%q}}`, output)).Want(200)
 }
 
-var holdsChange = holds(`"Output":"changed"`, 1)
+// holdsChange reads a whole answer once, since its reader shares the cores with the writer.
+func holdsChange(answer []byte) error {
+	first := answer[:len(answer)/perService*2] // node-0 sorts first
+	return cmp.Or(holds(`"Output":"changed"`, 1)(first), holds(instanceMark, perService)(answer))
+}
 
 // oneChange returns the CPU time that one change to svc-0 costs with its watchers on via, and how long the last waits.
 func oneChange(t *testing.T, cluster *harness.Cluster, via *harness.Agent, tokens []string) (cpu, last float64) {
@@ -93,13 +97,24 @@ func catalogWrite(t *testing.T, p product) []float64 {
 	cluster := p.start(t, 1, 0, false)
 	server := cluster.Servers[0]
 	seed(t, server, nodes, services, perService)
-	park(t, cluster, server, usualWatchers, func(i int) int { return i % services }, []string{""}, func([]byte) error {
-		t.Error("a watcher of another service woke")
-		return nil
-	})
-	return []float64{cpuEach(t, cluster, 16, func(worker, n int) error {
-		body := fmt.Sprintf(`{"Node":"writer-%d","Address":"127.2.0.1","Service":{"Service":"written","Port":%d}}`, worker, n%65535+1)
+	wait := park(t, cluster, server, usualWatchers, func(i int) int { return i % services }, []string{""}, holds(`"ID":"last"`, 1))
+	const writers = 16
+	var ports [writers]int
+	cpu := cpuEach(t, cluster, writers, func(worker, n int) error {
+		ports[worker] = n%65535 + 1
+		body := fmt.Sprintf(`{"Node":"writer-%d","Address":"127.2.0.1","Service":{"Service":"written","Port":%d}}`, worker, ports[worker])
 		_, err := request(t.Context(), server, "PUT", "/v1/catalog/register", "", body, holds("true", 1))
 		return err
-	})}
+	})
+	for worker, port := range ports {
+		server.Get(fmt.Sprint("/v1/catalog/node/writer-", worker)).Want(200, fmt.Sprintf(`"Port":%d,`, port))
+	}
+	// Each watcher must still be there, and have slept until its own service changes.
+	var last []string
+	for i := range services {
+		last = append(last, fmt.Sprintf(`{"Service":{"Verb":"set","Node":"node-%d","Service":{"ID":"last","Service":"svc-%[1]d"}}}`, i))
+	}
+	transact(t, server, last)
+	wait()
+	return []float64{cpu}
 }

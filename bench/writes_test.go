@@ -64,7 +64,29 @@ func firstWrite(t *testing.T, p product) []float64 {
 	return []float64{milliseconds(time.Since(began))}
 }
 
+// failover kills the leader, and so its ports refuse connections.
 func failover(t *testing.T, p product) []float64 {
+	return replaceLeader(t, p, func(leader, _ *harness.Agent) { leader.Kill() })
+}
+
+// failoverFromSilence stops the leader as a power cut would, without a word to its peers.
+func failoverFromSilence(t *testing.T, p product) []float64 {
+	return replaceLeader(t, p, func(leader, follower *harness.Agent) {
+		leaderNow := func() string { return harness.Decode[string](follower.Get("/v1/status/leader")) }
+		former := leaderNow()
+		leader.Pause()
+		t.Cleanup(leader.Kill)
+		// A write that is sent sooner goes to the stopped server, and Consul waits long for that.
+		harness.Within(t, time.Minute, "another leader", func() error {
+			if now := leaderNow(); now == "" || now == former {
+				return fmt.Errorf("the leader is %q", now)
+			}
+			return nil
+		})
+	})
+}
+
+func replaceLeader(t *testing.T, p product, end func(leader, follower *harness.Agent)) []float64 {
 	cluster := p.start(t, 3, 0, false)
 	harness.Eventually(t, "three voters", func() error {
 		_, err := request(t.Context(), cluster.Servers[0], "GET", "/v1/operator/raft/configuration", "", "", holds(`"Voter":true`, 3))
@@ -72,7 +94,7 @@ func failover(t *testing.T, p product) []float64 {
 	})
 	leader, follower := cluster.Leader(), cluster.Followers()[0]
 	began := time.Now()
-	leader.Kill()
+	end(leader, follower)
 	untilWritten(t, follower)
 	return []float64{milliseconds(time.Since(began))}
 }

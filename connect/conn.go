@@ -3,7 +3,9 @@ package connect
 import (
 	"context"
 	"crypto/tls"
+	"io"
 	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 type Conn struct {
 	*tls.Conn
 	carrier *carrier
+	reading sync.Mutex // WriteTo uses the carrier outside the lock of crypto/tls
 }
 
 // Peer returns who is at the other end.
@@ -23,6 +26,20 @@ func (c *Conn) Peer() Identity { return c.carrier.peer }
 // Context ends when this side closes the connection or cuts it. After a cut, its
 // cause is an [ErrDenied], or what ended the Service.
 func (c *Conn) Context() context.Context { return c.carrier.ctx }
+
+// Read is tls.Conn's.
+func (c *Conn) Read(p []byte) (int, error) {
+	c.reading.Lock()
+	defer c.reading.Unlock()
+	return c.Conn.Read(p)
+}
+
+// WriteTo copies to w until the end of the data. It holds no buffer while the peer is silent.
+func (c *Conn) WriteTo(w io.Writer) (int64, error) {
+	c.reading.Lock()
+	defer c.reading.Unlock()
+	return c.carrier.CopyThrough(w, c.Conn)
+}
 
 // Write is tls.Conn's, but the records of a large one leave together.
 func (c *Conn) Write(p []byte) (int, error) { return c.carrier.Through(c.Conn, p) }

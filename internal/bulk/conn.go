@@ -12,8 +12,6 @@ const (
 	smallWrite = 2 << 10
 	// maxBatch leaves room in a buffer for what the layers add.
 	maxBatch = Capacity - 4<<10
-	// largeRead is a size that is not worth reading ahead of.
-	largeRead = Size / 2
 )
 
 // A Conn lies under a layer that reads and writes in small pieces, as TLS and
@@ -21,36 +19,13 @@ const (
 type Conn struct {
 	net.Conn
 
-	flowing bool   // the last read filled its buffer, so more is likely to be waiting
-	loan    []byte // what was read ahead; nil once all of it is taken
-	taken   int
-	readErr error // came with loan, and is due after it
+	ahead ahead
 
 	turn sync.Mutex // held for a Through
 
 	mu       sync.Mutex
 	held     []byte
 	expected int // writes are held until they come to this
-}
-
-// Read reads ahead while data comes in bulk.
-func (c *Conn) Read(p []byte) (n int, err error) {
-	if c.loan == nil {
-		if !c.flowing || len(p) >= largeRead {
-			n, err = c.Conn.Read(p)
-			c.flowing = n == len(p)
-			return n, err
-		}
-		loan := Borrow()
-		n, c.readErr = c.Conn.Read(loan)
-		c.loan, c.taken, c.flowing = loan[:n], 0, n >= largeRead
-	}
-	n = copy(p, c.loan[c.taken:])
-	if c.taken += n; c.taken == len(c.loan) {
-		Return(c.loan)
-		c.loan, err = nil, c.readErr
-	}
-	return n, err
 }
 
 // Through writes p to layer, and passes on in few pieces what that writes to c.

@@ -31,10 +31,11 @@ var (
 // surely was not applied, or of model.KindUnavailable if it may have been.
 func (n *Node) Apply(ctx context.Context, cmd state.Command) (state.Outcome, error) {
 	began := time.Now()
-	data, err := state.Encode(cmd, began)
+	encoded, err := state.Encode(cmd, began)
 	if err != nil {
 		return state.Outcome{}, err
 	}
+	data := encoded.Data
 	if len(data) > maxCommandBytes {
 		return state.Outcome{}, model.TooLarge("the change takes %d bytes, and one Raft entry holds at most %d; split it", len(data), maxCommandBytes)
 	}
@@ -43,6 +44,8 @@ func (n *Node) Apply(ctx context.Context, cmd state.Command) (state.Outcome, err
 		if !n.storage.disk.admits(len(data)) {
 			return errDiskFull
 		}
+		n.machine.handoff.put(data, encoded.Decoded)
+		defer n.machine.handoff.take(data) // in case it never got there
 		future = n.raft.ApplyLog(newEntry(kindCommand, data), 0)
 		return future.Error()
 	})

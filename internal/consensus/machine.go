@@ -31,6 +31,8 @@ type machine struct {
 	// beforeApply, if set, sees each batch before any reader can.
 	beforeApply func([]*raft.Log)
 
+	handoff handoff
+
 	applied  watch.Value[uint64] // the state's index
 	position atomic.Uint64       // the log index of the last entry that was applied
 	fault    watch.Value[error]  // once set, nothing more is applied
@@ -112,7 +114,7 @@ func (m *machine) applyCommands(entries []*raft.Log, outcomes []state.Outcome) i
 			break
 		}
 		index = max(index+1, entry.Index)
-		commands = append(commands, state.Entry{Index: index, Data: entry.Data})
+		commands = append(commands, state.Entry{Index: index, Data: entry.Data, Decoded: m.handoff.take(entry.Data)})
 	}
 	return copy(outcomes, m.store.Apply(commands))
 }

@@ -29,9 +29,9 @@ func foreignArchive(t *testing.T) []byte {
 	noise := make([]byte, 2*restorePartSize)
 	_, _ = rand.Read(noise)
 	for i, cmd := range []state.Command{setKey("noise", string(noise)), setKey("k", "saved")} {
-		data, err := state.Encode(cmd, time.Now())
+		encoded, err := state.Encode(cmd, time.Now())
 		check(t, err)
-		store.Apply([]state.Entry{{Index: uint64(foreignIndex + i), Data: data}})
+		store.Apply([]state.Entry{{Index: uint64(foreignIndex + i), Data: encoded.Data}})
 	}
 	var archive bytes.Buffer
 	check(t, snapshot.Of(store.View(), 1).Write(&archive))

@@ -76,9 +76,9 @@ func withRules(rules ...acl.Rule) func(*zone) {
 
 func (z *zone) apply(cmd state.Command) {
 	z.t.Helper()
-	data, err := state.Encode(cmd, time.Now())
+	encoded, err := state.Encode(cmd, time.Now())
 	if err == nil {
-		err = z.store.Apply([]state.Entry{{Index: z.store.View().Applied() + 1, Data: data}})[0].Err
+		err = z.store.Apply([]state.Entry{{Index: z.store.View().Applied() + 1, Data: encoded.Data}})[0].Err
 	}
 	if err != nil {
 		z.t.Fatal(err)

@@ -28,11 +28,11 @@ func stateWith(sizes ...int) *state.View {
 	for i, size := range sizes {
 		value := make([]byte, size)
 		_, _ = rand.NewChaCha8([32]byte{byte(i)}).Read(value)
-		data, err := state.Encode(&state.WriteKey{Op: model.KVOp{Verb: model.VerbSet, Key: fmt.Sprint("key/", i), Value: value}}, time.Time{})
+		encoded, err := state.Encode(&state.WriteKey{Op: model.KVOp{Verb: model.VerbSet, Key: fmt.Sprint("key/", i), Value: value}}, time.Time{})
 		if err != nil {
 			panic(err)
 		}
-		store.Apply([]state.Entry{{Index: uint64(i + 2), Data: data}})
+		store.Apply([]state.Entry{{Index: uint64(i + 2), Data: encoded.Data}})
 	}
 	return store.View()
 }

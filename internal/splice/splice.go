@@ -2,20 +2,12 @@
 package splice
 
 import (
-	"errors"
 	"io"
 	"net"
 	"sync"
 	"time"
 
 	"github.com/legate-mesh/legate/internal/bulk"
-)
-
-// A direction waits for data with a small buffer of its own, and borrows a large
-// one only while data comes in bulk. So an idle connection holds little memory.
-const (
-	idleBufferSize = 2 << 10
-	bulkReadSize   = 8 << 10 // a shorter read ends the loan
 )
 
 // flushTimeout is how long one side has to take what the other sent before it went away.
@@ -48,52 +40,48 @@ func (p Plain) Reset() {
 	_ = p.Close()
 }
 
+// WriteTo copies to w until the end of the data.
+func (p Plain) WriteTo(w io.Writer) (int64, error) { return bulk.Copy(w, p.Conn) }
+
 // Both copies both ways, and passes on a half-close as one and a failure as one.
-func Both(a, b Side) {
+// It returns how much each side was sent. An idle splice holds no buffer.
+func Both(a, b Side) (toA, toB int64) {
 	var back sync.WaitGroup
-	back.Go(func() { forward(a, b) })
-	forward(b, a)
+	back.Go(func() { toA = forward(a, b) })
+	toB = forward(b, a)
 	back.Wait()
+	return toA, toB
 }
 
-func forward(to, from Side) {
-	readErr, writeErr := pump(to, from)
-	if errors.Is(readErr, io.EOF) {
-		readErr, writeErr = nil, to.CloseWrite()
+func forward(to, from Side) (written int64) {
+	out := &watchedWriter{to: to}
+	var err error
+	if own, ok := from.(io.WriterTo); ok {
+		written, err = own.WriteTo(out)
+	} else {
+		written, err = bulk.Copy(out, from)
+	}
+	if err == nil {
+		out.err = to.CloseWrite()
 	}
 	switch {
-	case readErr != nil:
-		to.Reset()
-		from.Reset()
-	case writeErr != nil:
+	case out.err != nil:
 		// The other direction may still hold its last words, and ends after them.
 		_ = from.SetWriteDeadline(time.Now().Add(flushTimeout))
+	case err != nil:
+		to.Reset()
+		from.Reset()
 	}
+	return written
 }
 
-// pump copies until a read or a write fails.
-func pump(to io.Writer, from io.Reader) (readErr, writeErr error) {
-	idle := make([]byte, idleBufferSize)
-	for readErr == nil && writeErr == nil {
-		var n int
-		if n, readErr, writeErr = move(to, from, idle); n < len(idle) {
-			continue
-		}
-		loan := bulk.Borrow()
-		for n = bulkReadSize; n >= bulkReadSize && readErr == nil && writeErr == nil; {
-			n, readErr, writeErr = move(to, from, loan[:bulk.Size])
-		}
-		bulk.Return(loan)
-	}
-	if writeErr != nil {
-		return nil, writeErr
-	}
-	return readErr, nil
+// watchedWriter tells a copy's failed write from its failed read.
+type watchedWriter struct {
+	to  io.Writer
+	err error
 }
 
-func move(to io.Writer, from io.Reader, buffer []byte) (n int, readErr, writeErr error) {
-	if n, readErr = from.Read(buffer); n > 0 {
-		_, writeErr = to.Write(buffer[:n])
-	}
-	return n, readErr, writeErr
+func (w *watchedWriter) Write(p []byte) (n int, _ error) {
+	n, w.err = w.to.Write(p)
+	return n, w.err
 }

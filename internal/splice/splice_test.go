@@ -1,52 +1,17 @@
 package splice
 
 import (
-	"bytes"
 	"errors"
 	"io"
-	"math/rand/v2"
 	"net"
 	"syscall"
 	"testing"
 	"time"
 
 	"go.uber.org/goleak"
-	"pgregory.net/rapid"
-
-	"github.com/legate-mesh/legate/internal/bulk"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-// chunkedReader returns its data in reads of the given sizes, and io.EOF together with the last.
-type chunkedReader struct {
-	data  []byte
-	sizes []int
-	reads int
-}
-
-func (r *chunkedReader) Read(p []byte) (int, error) {
-	n := copy(p[:min(len(p), r.sizes[r.reads%len(r.sizes)])], r.data)
-	r.reads++
-	if r.data = r.data[n:]; len(r.data) == 0 {
-		return n, io.EOF
-	}
-	return n, nil
-}
-
-func TestPumpCopiesExactlyHoweverTheDataArrives(t *testing.T) {
-	data := make([]byte, 4*bulk.Size)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
-	size := rapid.SampledFrom([]int{100, idleBufferSize - 1, idleBufferSize, bulkReadSize - 1, bulkReadSize, bulk.Size})
-	rapid.Check(t, func(t *rapid.T) {
-		sent := data[:rapid.IntRange(0, len(data)).Draw(t, "length")]
-		var got bytes.Buffer
-		readErr, writeErr := pump(&got, &chunkedReader{data: sent, sizes: rapid.SliceOfN(size, 1, 8).Draw(t, "sizes")})
-		if !errors.Is(readErr, io.EOF) || writeErr != nil || !bytes.Equal(got.Bytes(), sent) {
-			t.Fatalf("copied %d of %d bytes: %v, %v", got.Len(), len(sent), readErr, writeErr)
-		}
-	})
-}
 
 func tcpPair(t *testing.T) (near, far Plain) {
 	t.Helper()

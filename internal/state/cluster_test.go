@@ -18,11 +18,11 @@ var clusterEpoch = time.Unix(1e9, 0)
 type clusterLog struct{ *Store }
 
 func (l clusterLog) apply(cmd Command) error {
-	data, err := Encode(cmd, clusterEpoch)
+	encoded, err := Encode(cmd, clusterEpoch)
 	if err != nil {
 		return err
 	}
-	return l.Apply([]Entry{{Index: l.View().Applied() + 1, Data: data}})[0].Err
+	return l.Apply([]Entry{{Index: l.View().Applied() + 1, Data: encoded.Data}})[0].Err
 }
 
 func newClusterLog(t *testing.T, commands ...Command) clusterLog {

@@ -24,14 +24,17 @@ type Command interface {
 type Entry struct {
 	Index uint64
 	Data  []byte
+	// Decoded, if it is there, spares the decoding of Data.
+	Decoded *Decoded
 }
 
 // Outcome is what came of a command.
 type Outcome struct {
-	Index   uint64
-	View    *View             // the state right after the command
-	Results []model.TxnResult // what a transaction read and wrote
-	Err     error             // why the command changed nothing
+	Index    uint64
+	View     *View             // the state right after the command; nil after a write to keys or the catalog
+	KeyIndex uint64            // after a WriteKey, what a read of its key would have had
+	Results  []model.TxnResult // what a transaction read and wrote
+	Err      error             // why the command changed nothing
 }
 
 // ErrUndecodable marks an Outcome whose entry this version cannot read. A
@@ -66,55 +69,63 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// Encode returns cmd as it is stored in the log. now is the time that it will see.
-func Encode(cmd Command, now time.Time) ([]byte, error) {
+// Decoded is a command as every server reads it from the log. It can be applied once.
+type Decoded struct {
+	command Command
+	now     time.Time
+}
+
+// Encode returns cmd as it is stored in the log, and as it is read from there. now is the time that it will see.
+func Encode(cmd Command, now time.Time) (Entry, error) {
 	if schema.commands[cmd.name()] == nil {
-		return nil, fmt.Errorf("command %s is missing from the schema", cmd.name())
+		return Entry{}, fmt.Errorf("command %s is missing from the schema", cmd.name())
 	}
 	body, err := encoding.Marshal(cmd)
 	if err != nil {
-		return nil, fmt.Errorf("encoding command %s: %w", cmd.name(), err)
+		return Entry{}, fmt.Errorf("encoding command %s: %w", cmd.name(), err)
+	}
+	data, err := encoding.Marshal(envelope{Name: cmd.name(), Now: now.UnixNano(), Body: body})
+	if err != nil {
+		return Entry{}, fmt.Errorf("encoding command %s: %w", cmd.name(), err)
 	}
 	// No server may be handed an entry that it would have to stop at.
-	if err := decoding.Unmarshal(body, schema.commands[cmd.name()]()); err != nil {
-		return nil, model.Invalid("the request cannot be stored: %w", err)
+	decoded, err := decode(data)
+	if err != nil {
+		return Entry{}, model.Invalid("the request cannot be stored: %w", err)
 	}
-	return encoding.Marshal(envelope{Name: cmd.name(), Now: now.UnixNano(), Body: body})
+	return Entry{Data: data, Decoded: decoded}, nil
 }
 
-func decode(data []byte) (Command, time.Time, error) {
+func decode(data []byte) (*Decoded, error) {
 	var e envelope
 	if err := decoding.Unmarshal(data, &e); err != nil {
-		return nil, time.Time{}, fmt.Errorf("%w: %w", ErrUndecodable, err)
+		return nil, err
 	}
 	newCommand := schema.commands[e.Name]
 	if newCommand == nil {
-		return nil, time.Time{}, fmt.Errorf("%w: %q", ErrUndecodable, e.Name)
+		return nil, fmt.Errorf("%q", e.Name)
 	}
 	cmd := newCommand()
 	if err := decoding.Unmarshal(e.Body, cmd); err != nil {
-		return nil, time.Time{}, fmt.Errorf("%w: %s: %w", ErrUndecodable, e.Name, err)
+		return nil, fmt.Errorf("%s: %w", e.Name, err)
 	}
-	return cmd, time.Unix(0, e.Now).UTC(), nil
+	return &Decoded{command: cmd, now: time.Unix(0, e.Now).UTC()}, nil
+}
+
+// decode returns the entry's command, or an empty one with an ErrUndecodable.
+func (e Entry) decode() (*Decoded, error) {
+	if e.Decoded != nil {
+		return e.Decoded, nil
+	}
+	decoded, err := decode(e.Data)
+	if err != nil {
+		return new(Decoded), fmt.Errorf("%w: %w", ErrUndecodable, err)
+	}
+	return decoded, nil
 }
 
 // maker returns a function that makes empty commands of prototype's type.
 func maker(prototype Command) func() Command {
 	kind := reflect.TypeOf(prototype).Elem()
 	return func() Command { return reflect.New(kind).Interface().(Command) }
-}
-
-// run applies one entry to v, and returns the topics that it touched.
-func (v *View) run(e Entry) (Outcome, []Topic) {
-	cmd, now, err := decode(e.Data)
-	tx := v.begin(e.Index, now)
-	if err == nil {
-		err = cmd.apply(tx)
-	}
-	if err != nil {
-		tx = v.begin(e.Index, now)
-	}
-	tx.applied = e.Index
-	touched, results := tx.touched, tx.results
-	return Outcome{Index: e.Index, View: tx.commit(), Results: results, Err: err}, touched
 }

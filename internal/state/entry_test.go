@@ -29,11 +29,11 @@ func newMeshState(t rapid.TB) meshState { return meshState{t, state.NewStore()} 
 
 func (m meshState) apply(cmd state.Command) error {
 	index := m.store.View().Applied() + 2 // an empty topic reports 1
-	data, err := state.Encode(cmd, time.Unix(int64(index), 0))
+	encoded, err := state.Encode(cmd, time.Unix(int64(index), 0))
 	if err != nil {
 		m.t.Fatal(err)
 	}
-	return m.store.Apply([]state.Entry{{Index: index, Data: data}})[0].Err
+	return m.store.Apply([]state.Entry{{Index: index, Data: encoded.Data}})[0].Err
 }
 
 // do runs "KIND NAME HCL", "delete KIND NAME", "register ID KIND NAME [DESTINATION]" or "deregister ID".

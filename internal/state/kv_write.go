@@ -16,6 +16,15 @@ func (*WriteKey) name() string { return "kv.write" }
 
 func (c *WriteKey) apply(tx *txn) error { return tx.writeKey(&c.Op) }
 
+// indexIn returns the key's ModifyIndex, which after a restore is below its topic's
+// index and is what a CAS needs. For a key that is not there it returns the topic's.
+func (c *WriteKey) indexIn(v *View) uint64 {
+	if e := v.Key(c.Op.Key); e != nil && c.Op.Verb != model.VerbDeleteTree {
+		return e.ModifyIndex
+	}
+	return v.Index(KeyTopic(c.Op.Key))
+}
+
 func (tx *txn) writeKey(op *model.KVOp) error {
 	old := tx.Key(op.Key)
 	var next model.KVEntry

@@ -43,19 +43,17 @@ func (s *Store) View() *View { return s.view.Load() }
 
 // Apply runs the entries in order, publishes the result and wakes subscribers.
 func (s *Store) Apply(entries []Entry) []Outcome {
-	view := s.View()
+	b := newBatch(s.View())
 	outcomes := make([]Outcome, len(entries))
-	var touched []Topic
 	for i, e := range entries {
-		outcome, topics := view.run(e)
-		outcomes[i], view, touched = outcome, outcome.View, append(touched, topics...)
+		outcomes[i] = b.run(e)
 	}
-	s.view.Store(view)
+	s.view.Store(b.view)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.signals[AnyTopic].fire()
-	for _, topic := range touched {
+	for _, topic := range b.touched {
 		s.signals[topic].fire()
 		if topic.Kind == kindFamily {
 			s.fireFamilyLocked(Kind(topic.Name))

@@ -10,7 +10,7 @@ import (
 // tableDegree is low because each command copies the path to every row that it changes.
 const tableDegree = 12
 
-// owner identifies a transaction. It has a size so that each has its own address.
+// owner identifies a transaction, or a run of them in a batch. It has a size so that each has its own address.
 type owner struct{ _ byte }
 
 // table is an ordered map that shares its unchanged parts with older versions
@@ -19,7 +19,7 @@ type table[R any] struct {
 	// rows holds values of type R. A tree for each R would be compiled again in
 	// every package that imports this one, which made the build several times slower.
 	rows  *btree.Map[string, any]
-	owner *owner // the one transaction that may change rows in place
+	owner *owner // the only one that may change rows in place
 }
 
 // compound joins the parts of a key. Only the last part may hold a NUL byte;
@@ -93,6 +93,6 @@ func (t *table[R]) writable(tx *txn) *btree.Map[string, any] {
 		shared := *t.rows // Copy writes to its receiver, which readers are using
 		t.rows = shared.Copy()
 	}
-	t.owner = tx.owner
+	t.owner, tx.wrote = tx.owner, true
 	return t.rows
 }

@@ -56,6 +56,7 @@ type txn struct {
 	syncing bool // the command is a node's own sync
 
 	owner   *owner
+	wrote   bool // it has changed a table
 	touched []Topic
 	results []model.TxnResult
 }

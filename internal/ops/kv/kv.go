@@ -92,9 +92,5 @@ func (s Store) Write(ctx context.Context, caller ops.Caller, op model.KVOp) (Wri
 	if err != nil && model.KindOf(err) != model.KindConflict {
 		return Written{}, err
 	}
-	written := Written{OK: err == nil, Index: outcome.View.Index(state.KeyTopic(op.Key))}
-	if e := outcome.View.Key(op.Key); e != nil && op.Verb != model.VerbDeleteTree {
-		written.Index = e.ModifyIndex // after a restore it is below the topic's, and a CAS needs this one
-	}
-	return written, nil
+	return Written{OK: err == nil, Index: outcome.KeyIndex}, nil
 }

@@ -21,14 +21,14 @@ func NewLog() *Log { return &Log{Store: state.NewStore()} }
 
 // Apply implements state.Log.
 func (l *Log) Apply(_ context.Context, cmd state.Command) (state.Outcome, error) {
-	data, err := state.Encode(cmd, time.Now())
+	encoded, err := state.Encode(cmd, time.Now())
 	if err != nil {
 		return state.Outcome{}, err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	// Index 1 is what an empty topic reports, and Raft spends it on its own first entry.
-	outcome := l.Store.Apply([]state.Entry{{Index: max(l.Store.View().Applied(), 1) + 1, Data: data}})[0]
+	outcome := l.Store.Apply([]state.Entry{{Index: max(l.Store.View().Applied(), 1) + 1, Data: encoded.Data}})[0]
 	return outcome, outcome.Err
 }
 
