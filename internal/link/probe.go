@@ -4,17 +4,17 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/coder/websocket"
+	"github.com/legate-mesh/legate/internal/socket"
 )
 
 // Probe opens the link's WebSocket under the URL target as a node would, and
 // closes it again. If that fails, the error is a *Diagnosis.
 func Probe(ctx context.Context, transport http.RoundTripper, target string) error {
-	client := &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	socket, response, err := websocket.Dial(ctx, target+Route, &websocket.DialOptions{HTTPClient: client, Subprotocols: []string{protocol}}) //nolint:bodyclose // Dial owns the body
+	conn, response, err := socket.Dial(ctx, transport, target+Route, protocol, nil) //nolint:bodyclose // Dial has closed it
 	switch address := (Address{Target: target}); {
 	case err == nil:
-		return socket.CloseNow()
+		_ = conn.Close() // that it opened is the whole answer
+		return nil
 	case response != nil:
 		return diagnoseResponse(address, response)
 	default:
