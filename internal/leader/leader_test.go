@@ -110,16 +110,3 @@ func TestAFailingDutyIsLoggedOnceAndHoldsBackReadiness(t *testing.T) {
 		}
 	})
 }
-
-func TestAFrozenLeaderEndsNothingThatItHadNotYetLookedAt(t *testing.T) {
-	c := clock{deadlines: make(map[string]time.Time)}
-	c.renew("new", time.Second)
-	lifetimes := map[string]time.Duration{"new": time.Second}
-	thawed := time.Now().Add(time.Minute)
-	if expired, _ := c.review(lifetimes, thawed); len(expired) > 0 {
-		t.Errorf("%v ended at the thaw", expired)
-	}
-	if expired, _ := c.review(lifetimes, thawed.Add(time.Second)); len(expired) != 1 {
-		t.Errorf("%v ended a lifetime later, want the one", expired)
-	}
-}

@@ -13,14 +13,16 @@ type LeaseClock struct{ clock }
 // NewLeaseClock returns a clock that runs while its Duty does.
 func NewLeaseClock(cluster Cluster) *LeaseClock {
 	return &LeaseClock{clock{
-		cluster: cluster, name: "expire leased tokens", topic: state.TokensTopic, deadlines: make(map[string]time.Time),
+		cluster: cluster, name: "expire leased tokens", topic: state.TokensTopic,
 		lifetimes: leaseLifetimes,
 		end:       func(accessors []string) state.Command { return &state.EndTokenLeases{Accessors: accessors} },
 	}}
 }
 
 // Renew gives token a whole lease from now. It returns false if it is too late.
-func (c *LeaseClock) Renew(token *model.Token) bool { return c.renew(token.AccessorID, model.LeaseTTL) }
+func (c *LeaseClock) Renew(token *model.Token) bool {
+	return c.leases.Renew(token.AccessorID, model.LeaseTTL)
+}
 
 func leaseLifetimes(view *state.View) map[string]time.Duration {
 	lifetimes := make(map[string]time.Duration)

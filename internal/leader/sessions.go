@@ -13,7 +13,7 @@ type SessionClock struct{ clock }
 // NewSessionClock returns a clock that runs while its Duty does.
 func NewSessionClock(cluster Cluster) *SessionClock {
 	return &SessionClock{clock{
-		cluster: cluster, name: "expire sessions", topic: state.SessionsTopic, deadlines: make(map[string]time.Time),
+		cluster: cluster, name: "expire sessions", topic: state.SessionsTopic,
 		lifetimes: sessionLifetimes,
 		end:       func(ids []string) state.Command { return &state.EndSessions{IDs: ids} },
 	}}
@@ -21,7 +21,7 @@ func NewSessionClock(cluster Cluster) *SessionClock {
 
 // Renew gives s a whole lifetime from now. It returns false if it is too late.
 func (c *SessionClock) Renew(s *model.Session) bool {
-	return s.Lifetime() == 0 || c.renew(s.ID, s.Lifetime())
+	return s.Lifetime() == 0 || c.leases.Renew(s.ID, s.Lifetime())
 }
 
 func sessionLifetimes(view *state.View) map[string]time.Duration {
