@@ -59,10 +59,12 @@ linters:
             - { pkg: github.com/legate-mesh/legate/internal/authn, desc: a part }
             - { pkg: github.com/legate-mesh/legate/internal/jobspec, desc: a part }
             - { pkg: github.com/legate-mesh/legate/internal/child, desc: a part }
+            - { pkg: github.com/legate-mesh/legate/internal/lease, desc: a part }
+            - { pkg: github.com/legate-mesh/legate/internal/interrupt, desc: a part }
         roles:
           files:
             - *rules
-            - &parts "**/internal/{retry,gc,balance,watch,telemetry,datadir,config,tlsconf,listen,audit,agenttoken,state,snapshot,link,tunnel,socket,splice,bulk,flow,check,authn,jobspec,child}/**"
+            - &parts "**/internal/{retry,gc,balance,watch,telemetry,datadir,config,tlsconf,listen,audit,agenttoken,state,snapshot,link,tunnel,socket,splice,bulk,flow,check,authn,jobspec,child,lease,interrupt}/**"
             - &clients "**/{connect,internal/apiclient,internal/proxy,internal/envoy,internal/workload,internal/portforward,internal/migrate,internal/watcher,internal/diagnose}/**"
             - &cli "**/internal/cli/**"
           deny:

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/legate-mesh/legate/internal/demo"
+	"github.com/legate-mesh/legate/internal/interrupt"
 )
 
 func demoCommands() []Command {
@@ -18,7 +19,7 @@ func demoCommands() []Command {
 		Setup: func(f *Flags) Action {
 			once := f.Bool("once", false, "Exit after the last step, with status 0 only if each did what it shows.")
 			return func(ctx context.Context, c *Console, _ []string) error {
-				ctx, stop := untilSignal(ctx)
+				ctx, stop := interrupt.Context(ctx)
 				defer stop()
 				program := os.Args[0]
 				if strings.Contains(program, "go-build") {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
+	"github.com/legate-mesh/legate/internal/interrupt"
 	"github.com/legate-mesh/legate/internal/portforward"
 	"github.com/legate-mesh/legate/internal/tunnel"
 )
@@ -70,7 +71,7 @@ func newForwarder(c *Console, client *api.Client, request tunnel.Request, wait t
 
 // runForwarder serves until a signal. ready hears the address once the target is known to allow the port.
 func runForwarder(ctx context.Context, forwarder *portforward.Forwarder, local int, ready func(net.Addr)) error {
-	ctx, stop := untilSignal(ctx)
+	ctx, stop := interrupt.Context(ctx)
 	defer stop()
 	listener, err := forwarder.Listen(ctx, local)
 	if err != nil {

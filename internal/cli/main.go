@@ -5,13 +5,9 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"os"
-	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
-	"time"
 
 	"github.com/legate-mesh/legate/internal/document"
 )
@@ -158,17 +154,4 @@ func report(c *Console, cmd Command, err error) int {
 		c.Warnf("Run `%s -help` for its usage.", invocation(c.Program, cmd))
 	}
 	return 1
-}
-
-// signalEcho is how long a repeated signal counts as the same one: timeout and
-// sudo signal both a process and its group.
-const signalEcho = 500 * time.Millisecond
-
-// untilSignal returns a context that ends at SIGINT or SIGTERM, for a command
-// that has something to tidy up. A second signal kills the process, as the
-// first does for every other command.
-func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, func() { time.AfterFunc(signalEcho, stop) })
-	return ctx, stop
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/legate-mesh/legate/connect"
 	"github.com/legate-mesh/legate/internal/gc"
+	"github.com/legate-mesh/legate/internal/interrupt"
 	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/proxy"
 	"github.com/legate-mesh/legate/internal/telemetry"
@@ -81,7 +82,7 @@ func (p *proxyFlags) run(ctx context.Context, c *Console, client *api.Client, _ 
 		return Usagef("-log-level: %v", err)
 	}
 	options.Client, options.Log = client, telemetry.NewLogger(c.Out, "proxy", level, p.logJSON)
-	ctx, stop := untilSignal(ctx)
+	ctx, stop := interrupt.Context(ctx)
 	defer stop()
 	if p.sidecarFor != "" && p.proxyID == "" {
 		if options.ProxyID, err = proxy.FindSidecar(ctx, client, p.sidecarFor); err != nil {

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/hashicorp/consul/api"
+
+	"github.com/legate-mesh/legate/internal/interrupt"
 )
 
 func runtimeCommands() []Command {
@@ -62,7 +64,7 @@ func setUpMonitor(f *Flags) Action {
 	level := f.String("log-level", "info", "The lowest `level` to show: trace, debug, info, warn or error.")
 	asJSON := f.Bool("log-json", false, "Print JSON lines.")
 	return f.Agent().Run(func(ctx context.Context, c *Console, client *api.Client, _ []string) error {
-		ctx, stop := untilSignal(ctx)
+		ctx, stop := interrupt.Context(ctx)
 		defer stop()
 		monitor := client.Agent().Monitor
 		if *asJSON {

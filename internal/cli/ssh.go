@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/legate-mesh/legate/internal/interrupt"
 	"github.com/legate-mesh/legate/internal/tunnel"
 )
 
@@ -131,7 +132,7 @@ func (a *AgentFlags) tokenEnvironment() []string {
 
 // runSSH keeps ssh in this process group, where it can ask for a password on the terminal.
 func runSSH(ctx context.Context, c *Console, args, env []string) error {
-	ctx, stop := untilSignal(ctx)
+	ctx, stop := interrupt.Context(ctx)
 	defer stop()
 	ssh := exec.CommandContext(ctx, "ssh", args...)
 	ssh.Stdin, ssh.Stdout, ssh.Stderr, ssh.Env = c.In, c.Out, c.Err, append(os.Environ(), env...)

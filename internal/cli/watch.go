@@ -13,6 +13,7 @@ import (
 
 	"github.com/legate-mesh/legate/internal/child"
 	"github.com/legate-mesh/legate/internal/config"
+	"github.com/legate-mesh/legate/internal/interrupt"
 	"github.com/legate-mesh/legate/internal/telemetry"
 	"github.com/legate-mesh/legate/internal/watcher"
 )
@@ -52,7 +53,7 @@ func setUpWatch(f *Flags) Action {
 		if err := w.ValidateQuery(); err != nil {
 			return Usagef("%v", err)
 		}
-		ctx, stop := untilSignal(ctx)
+		ctx, stop := interrupt.Context(ctx)
 		defer stop()
 		return runWatch(ctx, c, client, w, func(result watcher.Result) error {
 			if len(command) == 0 {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/legate-mesh/legate/internal/agent"
 	"github.com/legate-mesh/legate/internal/config"
+	"github.com/legate-mesh/legate/internal/interrupt"
 	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/telemetry"
 )
@@ -41,7 +42,9 @@ type daemon struct {
 // Run runs an agent until ctx ends, a signal stops it, it leaves its cluster or
 // it fails. The process should exit when it returns.
 func Run(ctx context.Context, options Options) error {
-	signals := catchSignals()
+	hangups := catchHangups()
+	interrupted, release := interrupt.Context(context.WithoutCancel(ctx))
+	defer release()
 	cfg, err := config.Load(options.Sources)
 	if err != nil {
 		return err
@@ -60,9 +63,9 @@ func Run(ctx context.Context, options Options) error {
 	defer helpers.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	helpers.Go(func() { d.stopOnSignal(ctx, signals, stop) })
+	helpers.Go(func() { d.stopOnSignal(ctx, interrupted, stop) })
 	files := d.fingerprint()
-	helpers.Go(func() { d.reloadOnDemand(ctx, signals.hangups, files) })
+	helpers.Go(func() { d.reloadOnDemand(ctx, hangups, files) })
 	for {
 		err := d.runAgent(ctx)
 		switch {

@@ -6,40 +6,33 @@ import (
 	"os/signal"
 	"syscall"
 	"time"
+
+	"github.com/legate-mesh/legate/internal/interrupt"
 )
 
-const (
-	// leaveTimeout keeps a stop within the ten seconds that most supervisors allow.
-	leaveTimeout = 5 * time.Second
-	// echoTime is how long a second signal counts as the first one again.
-	// Wrappers such as timeout and sudo signal both the process and its group.
-	echoTime = time.Second
-)
+// leaveTimeout keeps a stop within the ten seconds that most supervisors allow.
+const leaveTimeout = 5 * time.Second
 
-type signals struct{ stops, hangups, pipes chan os.Signal }
-
-// catchSignals takes the signals for the rest of the process's life.
-func catchSignals() signals {
-	s := signals{stops: make(chan os.Signal, 1), hangups: make(chan os.Signal, 1), pipes: make(chan os.Signal, 1)}
-	signal.Notify(s.stops, os.Interrupt, syscall.SIGTERM)
-	signal.Notify(s.hangups, syscall.SIGHUP)
+// catchHangups takes SIGHUP, and SIGPIPE, for the rest of the process's life.
+func catchHangups() <-chan os.Signal {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
 	// A log reader that goes away must not kill the agent. Ignoring the signal
 	// instead would pass that on to the programs that checks and watches run.
-	signal.Notify(s.pipes, syscall.SIGPIPE)
-	return s
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	return hangups
 }
 
-// stopOnSignal calls stop at SIGINT or SIGTERM, after leaving the cluster if
-// the configuration says so. A later signal kills the process.
-func (d *daemon) stopOnSignal(ctx context.Context, s signals, stop func()) {
-	var caught os.Signal
+// stopOnSignal calls stop once interrupted ends, after leaving the cluster if
+// the configuration says so.
+func (d *daemon) stopOnSignal(ctx, interrupted context.Context, stop func()) {
 	select {
 	case <-ctx.Done():
 		return
-	case caught = <-s.stops:
+	case <-interrupted.Done():
 	}
 	defer stop()
-	time.AfterFunc(echoTime, func() { signal.Stop(s.stops) })
+	caught := interrupt.Signal(interrupted)
 	cfg, running := d.current()
 	leave := cfg.LeaveOnTerminate
 	if caught == os.Interrupt {
