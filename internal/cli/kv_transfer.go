@@ -11,6 +11,7 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
+	"github.com/legate-mesh/legate/internal/apiclient"
 	"github.com/legate-mesh/legate/internal/document"
 )
 
@@ -37,6 +38,9 @@ func kvExportCommand() Command {
 				if meta.ResultsFilteredByACLs {
 					c.Warnf("Warning: the export leaves out keys that this token may not read.")
 				}
+				if err := warnOfGarbledKeys(c, client.KV(), agent.Query().WithContext(ctx), pairs); err != nil {
+					return queryFailed(err)
+				}
 				exported := make([]exportedKey, len(pairs))
 				for i, pair := range pairs {
 					exported[i] = exportedKey{Key: pair.Key, Flags: pair.Flags, Value: base64.StdEncoding.EncodeToString(pair.Value)}
@@ -47,6 +51,22 @@ func kvExportCommand() Command {
 			})
 		},
 	}
+}
+
+func warnOfGarbledKeys(c *Console, kv *api.KV, query *api.QueryOptions, pairs api.KVPairs) error {
+	for _, pair := range pairs {
+		garbled, err := apiclient.IsGarbled(pair, func(key string) (*api.KVPair, error) {
+			named, _, err := kv.Get(key, query)
+			return named, err
+		})
+		if err != nil {
+			return err
+		}
+		if garbled {
+			c.Warnf("Warning: the name of the key %+q is not UTF-8, so the export has it changed. Rename it, or use `snapshot save`.", pair.Key)
+		}
+	}
+	return nil
 }
 
 func kvImportCommand() Command {
@@ -68,7 +88,12 @@ func kvImportCommand() Command {
 				if err != nil {
 					return Failf(1, "Cannot unmarshal data: %v", err)
 				}
+				written := make(map[string]bool, len(pairs))
 				for i, pair := range pairs {
+					if written[pair.Key] {
+						c.Warnf("Warning: %+q is listed more than once; the last value counts.", pair.Key)
+					}
+					written[pair.Key] = true
 					if _, err := client.KV().Put(pair, (&api.WriteOptions{}).WithContext(ctx)); err != nil {
 						return Failf(1, "Error! Failed writing data for key %s, after %d of %d keys: %v", pair.Key, i, len(pairs), err)
 					}
