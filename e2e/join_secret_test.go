@@ -86,10 +86,10 @@ func TestOperatorCertificatesAndAutoEncryptAdmitNodes(t *testing.T) {
 	auto.Put("/v1/kv/k", "v", "X-Consul-Token: "+memberRoot).Want(http.StatusOK)
 }
 
-func TestStartJoinAndRetryMaxGiveUp(t *testing.T) {
+func TestAJoinIsTriedUntilRetryMax(t *testing.T) {
 	t.Parallel()
 	nowhere := harness.Loopback(harness.Port(t))
-	joinRefused(t, harness.New(t, harness.Config{Args: []string{"-join=" + nowhere}}), "Failed to join "+nowhere)
+	joinRefused(t, harness.New(t, harness.Config{Args: []string{"-join=" + nowhere, "-retry-max=2", "-retry-interval=100ms"}}), "max join retry exhausted")
 	joinRefused(t, harness.New(t, harness.Config{Args: []string{"-retry-join=" + nowhere, "-retry-max=2", "-retry-interval=100ms"}}), "max join retry exhausted")
 
 	server := harness.Server(t, harness.Config{})

@@ -99,6 +99,9 @@ func (m *modernizer) follow(rule compatRule, field document.Field) {
 		m.rename(rule, field)
 	case rule.ignored != "" && !isOff(field.Value):
 		m.warnAt(at, "ignored: %s", rule.ignored)
+		if rule.key == "ui_dir" || rule.key == "ui_config.dir" {
+			m.turnOn("ui_config.enabled", field.Line) // in Consul, naming a directory does
+		}
 	case rule.guard == nil || isEmpty(field.Value) || field.Value.Kind < document.List && field.Value.Text == rule.guard.accepts:
 	case rule.guard.fatal:
 		m.failAt(at, "%s", rule.guard.reason)
@@ -115,11 +118,15 @@ func (m *modernizer) rename(rule compatRule, field document.Field) {
 		return // these only ever added to verify_incoming, and must not undo it
 	case rule.key == "acl_datacenter":
 		// Before acl.enabled existed, this key was what turned ACLs on.
-		m.renamed = append(m.renamed, nest("acl.enabled", field.Line, &document.Node{Kind: document.Bool, Text: "true"}))
+		m.turnOn("acl.enabled", field.Line)
 	case rule.key == "cert_file":
 		m.legacyTLS = true
 	}
 	m.renamed = append(m.renamed, nest(rule.renamed, field.Line, field.Value))
+}
+
+func (m *modernizer) turnOn(key string, line int) {
+	m.renamed = append(m.renamed, nest(key, line, &document.Node{Kind: document.Bool, Text: "true"}))
 }
 
 // isEmpty reports whether a value sets nothing: null, "", or a block or list of nothing.

@@ -39,7 +39,7 @@ var renamedKeys = map[string]string{
 var satisfiedKeys = []string{
 	"acl.disabled_ttl", "acl.policy_ttl", "acl.role_ttl", "acl.token_ttl", "acl_ttl", "acl_enforce_version_8",
 	"build_date", "revision", "version", "version_metadata", "version_prerelease",
-	"disable_anonymous_signature", "disable_coordinates", "disable_host_node_id", "disable_update_check",
+	"disable_anonymous_signature", "disable_coordinates", "disable_update_check",
 	"disable_http_unprintable_char_filter", "disable_kv_key_validation",
 	"encrypt_verify_incoming", "encrypt_verify_outgoing",
 	"performance.leave_drain_time", "protocol", "raft_protocol", "reap", "reporting", "rpc.enable_streaming", "use_streaming_backend",
@@ -102,7 +102,8 @@ var ignoredKeys = map[string][]string{
 // is a warning or, where ignoring it would weaken security or leave the agent
 // unable to join, an error.
 var guardedKeys = map[string]guard{
-	"disable_remote_exec": {accepts: "true", reason: "ignored: remote exec is not supported"},
+	"disable_host_node_id": {accepts: "true", reason: "ignored: a node's ID is random, and not derived from its host; set node_id to choose one"},
+	"disable_remote_exec":  {accepts: "true", reason: "ignored: remote exec is not supported"},
 	"auto_config.enabled": {accepts: "false", fatal: true,
 		reason: "auto_config is not supported: join with a token from `legate join-token create` and -join-token"},
 	"connect.ca_provider": {accepts: "consul", fatal: true,

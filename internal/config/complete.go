@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/legate-mesh/legate/internal/document"
@@ -82,8 +83,12 @@ func (l *loader) completeJoin() {
 	if l.isSet("join_token") && l.JoinToken == "" && !l.Server && len(l.StartJoin)+len(l.RetryJoin) == 0 && !l.hasRunBefore() {
 		l.fail("join_token", "the join token is empty: give the one that legate join-token create prints")
 	}
-	l.StartJoin = l.joinAddresses("start_join", l.StartJoin)
-	l.RetryJoin = l.joinAddresses("retry_join", l.RetryJoin)
+	// Since Consul 1.15, start_join is only another name for retry_join.
+	key := "retry_join"
+	if len(l.RetryJoin) == 0 {
+		key = "start_join"
+	}
+	l.StartJoin, l.RetryJoin = nil, l.joinAddresses(key, slices.Concat(l.StartJoin, l.RetryJoin))
 }
 
 func (l *loader) completeForward() {
@@ -129,9 +134,7 @@ func (l *loader) completeDNS() {
 // completeOutputs settles the log, the audit log and scheduled snapshots.
 func (l *loader) completeOutputs() {
 	l.LogLevel = strings.ToLower(l.LogLevel)
-	if l.LogFile != "" && (os.IsPathSeparator(l.LogFile[len(l.LogFile)-1]) || isDirectory(l.LogFile)) {
-		l.LogFile = filepath.Join(l.LogFile, "consul.log")
-	}
+	l.LogFile = logPath(l.LogFile)
 	if l.Snapshot.Path == "" && l.DataDir != "" {
 		l.Snapshot.Path = filepath.Join(l.DataDir, "backups")
 	}
@@ -149,4 +152,19 @@ func (l *loader) completeOutputs() {
 		}
 		l.Audit.Sinks[name] = sink
 	}
+}
+
+// logPath returns the file that log_file stands for.
+func logPath(written string) string {
+	if written == "" {
+		return ""
+	}
+	if os.IsPathSeparator(written[len(written)-1]) || isDirectory(written) {
+		return filepath.Join(written, "consul.log")
+	}
+	// What is there already, such as /dev/stdout, is meant as it is.
+	if _, err := os.Lstat(written); err != nil && filepath.Ext(written) == "" {
+		return written + ".log"
+	}
+	return written
 }

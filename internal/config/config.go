@@ -49,7 +49,7 @@ type Config struct {
 	Encrypt              Secret        `key:"encrypt"`              // base64; see EncryptKey
 	DisableKeyringFile   bool          `key:"disable_keyring_file"` // do not keep Encrypt in the data directory
 	JoinToken            Secret        `key:"join_token"`           // an @FILE has been read
-	StartJoin            []string      `key:"start_join"`           // as RetryJoin
+	StartJoin            []string      `key:"start_join"`           // Load has moved it into RetryJoin
 	RetryJoin            []string      `key:"retry_join"`           // HOST or HOST:PORT, templates expanded
 	RetryInterval        time.Duration `key:"retry_interval"`
 	RetryMax             int           `key:"retry_max"` // 0: for ever

@@ -51,7 +51,7 @@ var keyFlags = []keyFlag{
 	{"grpc-tls-port", "ports.grpc_tls", valueFlag, "The TLS gRPC `port`."},
 	{"http-port", "ports.http", valueFlag, "The HTTP `port`, or -1 for none. Default: 8500."},
 	{"https-port", "ports.https", valueFlag, "The HTTPS `port`."},
-	{"join", "start_join", valueFlag, "The `address` of an agent to join at the start. May be repeated."},
+	{"join", "start_join", valueFlag, "The older name of -retry-join, with the same `address`."},
 	{"join-token", "join_token", valueFlag, "A join `token`, or @FILE to read one."},
 	{"log-file", "log_file", valueFlag, "Also log to this `path`."},
 	{"log-json", "log_json", switchFlag, "Log JSON lines."},
@@ -78,6 +78,7 @@ var keyFlags = []keyFlag{
 	{"syslog", "enable_syslog", switchFlag, "Also log to syslog."},
 	{"ui", "ui_config.enabled", switchFlag, "Serve the web interface."},
 	{"ui-content-path", "ui_config.content_path", valueFlag, "The `path` of the web interface. Default: /ui/."},
+	{"ui-dir", "ui_dir", valueFlag, "As -ui: the built-in web interface is served, and not this `directory`."},
 
 	{"disable-host-node-id", "disable_host_node_id", switchFlag, noEffect},
 	{"join-wan", "start_join_wan", valueFlag, noEffect},
@@ -92,7 +93,6 @@ var keyFlags = []keyFlag{
 	{"serf-wan-allowed-cidrs", "serf_wan_allowed_cidrs", valueFlag, noEffect},
 	{"serf-wan-bind", "serf_wan", valueFlag, noEffect},
 	{"serf-wan-port", "ports.serf_wan", valueFlag, noEffect},
-	{"ui-dir", "ui_dir", valueFlag, noEffect},
 }
 
 // DeclareFlags declares the flags of `consul agent`. Parsing them fills s.

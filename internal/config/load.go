@@ -135,5 +135,8 @@ func (l *loader) warn(key, format string, args ...any) {
 }
 
 func (l *loader) warnAt(at place, format string, args ...any) {
-	l.Warnings = append(l.Warnings, at.errorf(format, args...).Error())
+	// A flag may be repeated.
+	if warning := at.errorf(format, args...).Error(); len(l.Warnings) > maxReported || !slices.Contains(l.Warnings, warning) {
+		l.Warnings = append(l.Warnings, warning)
+	}
 }
