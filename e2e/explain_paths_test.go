@@ -11,9 +11,12 @@ import (
 	"testing"
 
 	"github.com/hashicorp/consul/api"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/legate-mesh/legate/connect"
 	"github.com/legate-mesh/legate/e2e/harness"
+	"github.com/legate-mesh/legate/internal/xds/xdstest"
 )
 
 // explainSays waits until explain exits with status, and prints text.
@@ -57,6 +60,11 @@ func TestExplainSeesBehindAnHTTPSidecarOnAnotherNode(t *testing.T) {
 	explainSays(t, near, "web", "db", 1, "db does not listen behind it")
 	permit(`{"Action":"deny","HTTP":{"PathRegex":".*"}},` + allow)
 	explainSays(t, near, "web", "db", 1, "No request gets past these")
+	const denyGet, allowBoth = `{"Action":"deny","HTTP":{"Methods":["GET"]}},`, `{"Action":"allow","HTTP":{"Methods":["GET","PUT"]}},{"Action":"deny","HTTP":{"PathPrefix":"/"}}`
+	permit(denyGet + allowBoth)
+	explainSays(t, near, "web", "db", 1, "db does not listen behind it")
+	permit(denyGet + `{"Action":"deny","HTTP":{"Methods":["PUT"]}},` + allowBoth)
+	explainSays(t, near, "web", "db", 1, "No request gets past these")
 }
 
 func TestExplainFollowsANativeSourceAndAQuery(t *testing.T) {
@@ -96,7 +104,8 @@ func (l everyOther) Accept() (net.Conn, error) {
 
 func TestExplainTriesTheRelay(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartCluster(t, 1, 1, harness.Config{})
+	grpcPort := harness.Port(t)
+	cluster := harness.StartCluster(t, 1, 1, harness.Config{HCL: fmt.Sprintf("ports { grpc = %d }", grpcPort)})
 	near, far := cluster.Servers[0], cluster.Clients[0]
 	port := harness.Port(t)
 	inner, err := net.Listen("tcp", far.At(port))
@@ -107,6 +116,18 @@ func TestExplainTriesTheRelay(t *testing.T) {
 	near.Put("/v1/agent/service/register", `{"Name":"web","Connect":{"Native":true}}`).Want(200)
 	far.Put("/v1/agent/service/register", fmt.Sprintf(`{"Name":"db","Port":%d,"Connect":{"Native":true}}`, port)).Want(200)
 	explainSays(t, near, "web", "db", 0, "through the relay, since")
+
+	// It is the xDS stream that makes a sidecar an Envoy.
+	near.Sidecar(harness.Workload{Name: "api", Upstreams: []string{"db"}})
+	explainSays(t, near, "api", "db", 0, "ok       port")
+	explainSays(t, far, "api", "db", 0, "if the sidecar of api is an Envoy")
+	conn, err := grpc.NewClient("passthrough:///"+near.At(grpcPort), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	harness.Check(t, err)
+	xdstest.Connect(t, conn, xdstest.Options{ProxyID: "api-sidecar-proxy"})
+	explainSays(t, near, "api", "db", 1, "api-sidecar-proxy is an Envoy, which does not relay")
+	harness.Check(t, conn.Close())
+	explainSays(t, near, "api", "db", 0, "ok       port")
+
 	harness.Check(t, listener.Close())
 	explainSays(t, near, "web", "db", 1, "nothing listens at")
 }

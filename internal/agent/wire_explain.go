@@ -19,7 +19,7 @@ func (w *wiring) wireExplain(context.Context) error {
 	w.addRoutes(httpapi.ExplainRoutes(func(ctx context.Context, token, source, destination string) diagnose.Explanation {
 		return diagnose.Explain(ctx, diagnose.Vantage{
 			API:  &api.Config{Scheme: "http", Address: "agent", Token: token, HttpClient: client},
-			Node: cfg.NodeName, Datacenter: cfg.Datacenter, DefaultAllow: cfg.IntentionsAllowByDefault(),
+			Node: cfg.NodeName, Datacenter: cfg.Datacenter, DefaultAllow: cfg.IntentionsAllowByDefault(), IsEnvoy: w.envoys.Has,
 		}, source, destination)
 	}))
 	return nil

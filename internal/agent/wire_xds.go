@@ -12,6 +12,7 @@ import (
 
 type xdsParts struct {
 	grpcListeners []net.Listener
+	envoys        xds.Connected
 }
 
 // listenXDS comes early, so that a busy port stops the start before the disk is touched.
@@ -44,7 +45,7 @@ func (w *wiring) wireXDS(context.Context) error {
 			Datacenter: cfg.Datacenter, AgentAddress: cfg.Network.Advertise,
 			DefaultAllow: cfg.IntentionsAllowByDefault(), MergeDefaults: cfg.EnableCentralServiceConfig,
 		},
-		DefaultToken: w.defaultToken, Logger: telemetry.Named(w.Logger, "xds"),
+		DefaultToken: w.defaultToken, Logger: telemetry.Named(w.Logger, "xds"), Connected: &w.envoys,
 	}
 	if len(listeners) > 0 {
 		w.run("xds", func(ctx context.Context) error { return server.Serve(ctx, listeners...) })

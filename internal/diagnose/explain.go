@@ -31,6 +31,8 @@ type Vantage struct {
 	Datacenter string
 	// DefaultAllow is what becomes of a call that no intention names.
 	DefaultAllow bool
+	// IsEnvoy reports whether a sidecar on Node, by its ID, takes its configuration over xDS.
+	IsEnvoy func(proxyID string) bool
 }
 
 // walk is one explanation in the making. Each step leaves what the later ones need.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/hashicorp/consul/api"
 
@@ -56,7 +57,31 @@ func (w *walk) checkPort(ctx context.Context, e *api.ServiceEntry, service strin
 		finding = w.behindSidecar(ctx, p, e, service)
 	}
 	if p.relayed {
-		finding.Detail += fmt.Sprintf(" (through the relay, since %s cannot dial it; Envoy does not relay)", w.Node)
+		return w.onlyRelayed(finding, e)
+	}
+	return finding
+}
+
+// onlyRelayed amends the finding on an instance that only the relay reaches, which Envoy cannot use.
+func (w *walk) onlyRelayed(finding Finding, e *api.ServiceEntry) Finding {
+	finding.Detail += fmt.Sprintf(" (through the relay, since %s cannot dial it)", w.Node)
+	if !finding.passed() {
+		return finding
+	}
+	// The dial that failed says nothing of the way from any other node.
+	near := slices.DeleteFunc(slices.Clone(w.callers), func(caller *api.ServiceEntry) bool { return caller.Node.Node != w.Node })
+	envoys := slices.DeleteFunc(slices.Clone(near), func(caller *api.ServiceEntry) bool { return !w.IsEnvoy(caller.Service.ID) })
+	switch far := slices.IndexFunc(w.callers, isSidecar); {
+	case len(envoys) > 0:
+		if finding.Status = Warning; len(envoys) == len(near) {
+			finding.Status = Failed
+		}
+		finding.Detail += fmt.Sprintf("; but %s is an Envoy, which does not relay", envoys[0].Service.ID)
+		return finding.cure("open %s in the firewall, or run the built-in proxy %s", meshAddress(e).address, startSidecar(envoys[0]))
+	case len(near) == 0 && far >= 0:
+		finding.Status = Warning
+		finding.Detail += fmt.Sprintf("; if the sidecar of %s is an Envoy, which does not relay, it needs a direct way", w.source)
+		return finding.cure("run this again on %s", w.callers[far].Node.Node)
 	}
 	return finding
 }

@@ -54,6 +54,8 @@ type Server struct {
 	// DefaultToken returns the secret for a stream that has none.
 	DefaultToken func() string
 	Logger       *slog.Logger
+	// Connected, if set, is kept up to date.
+	Connected *Connected
 }
 
 // Serve answers on the listeners until ctx ends or one of them fails. It returns
@@ -126,7 +128,7 @@ func (s *service) serve(streamCtx context.Context, w wire) error {
 
 	// A slow client is sent the newest snapshot, and never a queue of them.
 	var newest watch.Value[*sidecar.Snapshot]
-	s.running.Go(func() { end(s.Proxies.Follow(ctx, s.tokenOf(ctx), first.node, newest.Set)) })
+	s.running.Go(func() { end(s.follow(ctx, first.node, newest.Set)) })
 	s.running.Go(func() { end(converse(ctx, newSession(w, log), first, requests, &newest)) })
 	<-ctx.Done()
 
@@ -135,6 +137,19 @@ func (s *service) serve(streamCtx context.Context, w wire) error {
 		s.logRefusal(log, first.node, err)
 	}
 	return statusOf(err)
+}
+
+// follow counts a proxy as connected from its first snapshot, by when its token has been accepted.
+func (s *service) follow(ctx context.Context, proxyID string, publish func(*sidecar.Snapshot)) error {
+	var accepted sync.Once
+	leave := func() {}
+	defer func() { leave() }()
+	return s.Proxies.Follow(ctx, s.tokenOf(ctx), proxyID, func(snapshot *sidecar.Snapshot) {
+		if s.Connected != nil {
+			accepted.Do(func() { leave = s.Connected.enter(proxyID) })
+		}
+		publish(snapshot)
+	})
 }
 
 func (s *service) tokenOf(ctx context.Context) string {
