@@ -67,11 +67,19 @@ func (r *Reader) Reply(ctx context.Context, q *Query) (Reply, error) {
 		return Reply{}, err
 	}
 	tokens.Keep(q.Token, q.Linger)
-	view, err := r.source.ViewOf(ctx, want)
-	if err != nil {
-		return Reply{}, err
+	for {
+		view, err := r.source.ViewOf(ctx, want)
+		if err != nil {
+			return Reply{}, err
+		}
+		// Data that is newer than a change of rules must not go out under the old ones.
+		before := grant.RulesIndex
+		if grant, err = tokens.Resolve(ctx, q.Token); err != nil {
+			return Reply{}, err
+		} else if grant.RulesIndex == before {
+			return r.evaluate(q, view, grant)
+		}
 	}
-	return r.evaluate(q, view, grant)
 }
 
 func (r *Reader) block(ctx context.Context, q *Query, tokens Tokens, want state.Want) (Reply, error) {
@@ -98,6 +106,9 @@ func (r *Reader) block(ctx context.Context, q *Query, tokens Tokens, want state.
 			return Reply{}, err
 		}
 		view, dataChanged := feed.Current()
+		if now, _, err := token.Current(); err != nil || now.RulesIndex != grant.RulesIndex {
+			continue // the data may be newer than that change
+		}
 		reply, err := r.evaluate(q, view, grant)
 		switch {
 		case err != nil || expired:

@@ -19,7 +19,8 @@ import (
 // subscriptions share that one stream, for as long as its link lasts.
 const Path = "/v1/internal/replica"
 
-// request is a client's message. The first on a stream gives the agent's token.
+// request is a client's message. A stream starts with the subscriptions that the
+// client already has, and then the agent's token, for which the server waits.
 type request struct {
 	AgentToken *string `cbor:",omitempty"` // a new agent token; nothing else is set
 

@@ -16,8 +16,9 @@ type outlet struct {
 	key    subscription
 	cancel context.CancelFunc
 
-	mu    sync.Mutex // held from taking a view until it is sent, so that views arrive in order
-	index uint64     // of the topic as the client holds it; zero if it holds nothing yet
+	mu    sync.Mutex // held until a view is sent, so that views arrive in order
+	index uint64     // of the topic as the client holds it; zero until it is due a first view
+	sent  uint64     // the last index that was sent on this stream
 }
 
 // publish pushes one subscription until ctx ends.
@@ -43,13 +44,10 @@ func (s *session) publish(ctx context.Context, o *outlet, r request) error {
 			_, rightsChanged = s.standing.Get()
 		}
 		view, changed := changes.Current()
-		var err error
-		if isToken(topic) {
-			err = s.pushToken(ctx, o, view)
-		} else {
-			err = s.push(ctx, o, false)
+		if !isUnknownToken(view, topic) { // a deletion waits for nothing
+			view = s.settle(ctx, o)
 		}
-		if err != nil {
+		if err := s.push(ctx, o, view); err != nil {
 			return err
 		}
 		select {
@@ -69,7 +67,7 @@ func (s *session) awaitFresh(ctx context.Context, r request) error {
 	for told := false; ; told = true {
 		err := s.catchUp(ctx)
 		view := s.store.View()
-		unconfirmed := isToken(r.Key.Topic) && view.TokenByDigest(r.Key.Topic.Name) == nil
+		unconfirmed := isUnknownToken(view, r.Key.Topic)
 		if err == nil || view.Applied() > 0 && view.Index(r.Key.Topic) >= r.Known && !unconfirmed {
 			return nil
 		}
@@ -82,30 +80,12 @@ func (s *session) awaitFresh(ctx context.Context, r request) error {
 	}
 }
 
-// pushToken sends a token as it is in view, but first all that has changed in
-// the client's other topics. An answer's index counts its token's, so the client
-// would else put a new index on old data, and its watchers would miss the change.
-func (s *session) pushToken(ctx context.Context, o *outlet, view *state.View) error {
-	if view.TokenByDigest(o.key.Topic.Name) != nil { // a deletion waits for nothing
-		for _, other := range s.dataOutlets() {
-			_ = s.push(ctx, other, true) // its own goroutine meets the same error
-		}
-	}
-	// Not a shared extract, which may be newer than view.
-	encoded, err := encode(view.Extract(o.key.Topic))
-	if err != nil {
-		return err
-	}
-	return send(s.stream, update{ID: o.id}, encoded)
-}
-
-// push sends the newest state of a topic, if the node may hold it. With
-// onlyNews it does so only for a client that holds an older one.
-func (s *session) push(ctx context.Context, o *outlet, onlyNews bool) error {
+// push sends a topic as it is in view, if the node may hold it and has nothing newer.
+func (s *session) push(ctx context.Context, o *outlet, view *state.View) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	view, topic := s.store.View(), o.key.Topic
-	if onlyNews && (o.index == 0 || view.Index(topic) <= o.index) {
+	index := o.key.indexIn(view)
+	if index < o.sent || index == o.sent && isToken(o.key.Topic) {
 		return nil
 	}
 	if o.key.needsStanding(s.node.Name) && s.awaitStanding(ctx) != holdsWhole {
@@ -115,7 +95,7 @@ func (s *session) push(ctx context.Context, o *outlet, onlyNews bool) error {
 	if err != nil {
 		return err
 	}
-	o.index = view.Index(topic)
+	o.index, o.sent = index, index
 	return send(s.stream, update{ID: o.id}, encoded)
 }
 
@@ -123,9 +103,16 @@ func (s *session) extract(ctx context.Context, view *state.View, key subscriptio
 	if key.isRedacted() {
 		return s.redact(ctx, view, key)
 	}
+	if isToken(key.Topic) {
+		return encode(view.Extract(key.Topic))
+	}
 	shared, release := s.extracts.hold(key.Topic)
 	defer release()
-	return shared.of(view, key.Topic)
+	encoded, err := shared.of(view, key.Topic)
+	if s.store.View().Index(state.TokensTopic) != view.Index(state.TokensTopic) {
+		return encode(view.Extract(key.Topic)) // the shared one may be newer than a token that is yet to be sent
+	}
+	return encoded, err
 }
 
 func (s *session) redact(ctx context.Context, view *state.View, key subscription) (_ []byte, err error) {

@@ -39,6 +39,10 @@ type session struct {
 	stream   *stream
 	standing watch.Value[standing]
 
+	introduced chan struct{} // closed once the client has named all that it came with
+	ordering   sync.Mutex
+	rulesSent  uint64 // the index of all tokens when they were last settled; guarded by ordering
+
 	running sync.WaitGroup
 	mu      sync.Mutex
 	outlets map[uint64]*outlet
@@ -46,7 +50,8 @@ type session struct {
 
 // Serve feeds node's replica over conn, until that fails or ctx ends. It closes conn.
 func (p *Publisher) Serve(ctx context.Context, node relay.Origin, conn io.ReadWriteCloser) {
-	s := &session{Publisher: p, node: node, stream: newStream(conn, conn), outlets: make(map[uint64]*outlet)}
+	s := &session{Publisher: p, node: node, stream: newStream(conn, conn), outlets: make(map[uint64]*outlet), introduced: make(chan struct{})}
+	introduce := sync.OnceFunc(func() { close(s.introduced) })
 	ctx, cancel := context.WithCancel(ctx)
 	defer s.running.Wait()
 	defer cancel()
@@ -62,6 +67,7 @@ func (p *Publisher) Serve(ctx context.Context, node relay.Origin, conn io.ReadWr
 		case err != nil:
 			return
 		case r.AgentToken != nil:
+			introduce()
 			stopJudging()
 			stopJudging = s.judge(ctx, *r.AgentToken)
 		case r.Drop:
@@ -164,18 +170,6 @@ func (s *session) end(id uint64) {
 		o.cancel()
 		delete(s.outlets, id)
 	}
-}
-
-// dataOutlets returns the subscriptions to anything but a token.
-func (s *session) dataOutlets() (outlets []*outlet) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, o := range s.outlets {
-		if !isToken(o.key.Topic) {
-			outlets = append(outlets, o)
-		}
-	}
-	return outlets
 }
 
 func (s *session) report(id uint64, err error) {

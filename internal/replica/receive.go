@@ -73,6 +73,11 @@ func (r *Replica) exchange(ctx context.Context, conn io.ReadWriteCloser) error {
 }
 
 func (r *Replica) sendRequests(ctx context.Context, s *stream) error {
+	for _, held := range r.takeRequests() {
+		if err := send(s, held); err != nil {
+			return err
+		}
+	}
 	for {
 		token, tokenChanged := r.config.AgentToken()
 		if err := send(s, request{AgentToken: &token}); err != nil {
@@ -95,12 +100,11 @@ func (r *Replica) sendRequests(ctx context.Context, s *stream) error {
 	}
 }
 
-// takeRequests returns what the server has not been told yet. Tokens come last,
-// so that the server knows what to bring up to date before it sends one.
+// takeRequests returns what the server has not been told yet.
 func (r *Replica) takeRequests() []request {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var requests, tokens []request
+	var requests []request
 	for id := range r.changed {
 		next := request{ID: id, Drop: true}
 		if e := r.byID[id]; e != nil {
@@ -109,14 +113,10 @@ func (r *Replica) takeRequests() []request {
 				next.Known = old.view.Index(e.key.Topic)
 			}
 		}
-		if isToken(next.Key.Topic) {
-			tokens = append(tokens, next)
-		} else {
-			requests = append(requests, next)
-		}
+		requests = append(requests, next)
 	}
 	clear(r.changed)
-	return append(requests, tokens...)
+	return requests
 }
 
 func (r *Replica) receiveUpdates(s *stream) error {

@@ -32,6 +32,8 @@ type report struct {
 	standing
 	unknown bool // the servers have no such token
 	asked   time.Time
+	// outdated is closed when the replica has a newer token, and ended when no report will follow.
+	outdated, ended <-chan struct{}
 }
 
 // NewClientResolver returns the resolver of a client agent. The caller must Close it.
@@ -122,7 +124,7 @@ func (r *ClientResolver) follow(ctx context.Context, secret string, value *watch
 		view, changed := feed.Current()
 		current := standingIn(view, digest, r.compiler)
 		_, current.err = current.now()
-		value.Set(&report{standing: current, unknown: view.TokenByDigest(digest) == nil, asked: asked})
+		value.Set(&report{standing: current, unknown: view.TokenByDigest(digest) == nil, asked: asked, outdated: changed, ended: ctx.Done()})
 		if current.err != nil || !current.await(ctx, changed) {
 			return
 		}
@@ -136,7 +138,7 @@ type clientFeed struct {
 // first waits for the subscription's first report.
 func (f clientFeed) first(ctx context.Context) (*report, error) {
 	for {
-		latest, changed := f.Get()
+		latest, changed := f.newest()
 		if latest != nil {
 			return latest, nil
 		}
@@ -148,8 +150,28 @@ func (f clientFeed) first(ctx context.Context) (*report, error) {
 	}
 }
 
-func (f clientFeed) Current() (ops.Grant, <-chan struct{}, error) {
+// newest is Get, but waits out the moment in which a token that has arrived is
+// compiled, so that nobody pairs the data that came after it with older rights.
+func (f clientFeed) newest() (*report, <-chan struct{}) {
 	latest, changed := f.Get()
+	for latest != nil && latest.err == nil {
+		select {
+		case <-latest.outdated:
+		default:
+			return latest, changed
+		}
+		select {
+		case <-changed:
+			latest, changed = f.Get()
+		case <-latest.ended:
+			return latest, changed
+		}
+	}
+	return latest, changed
+}
+
+func (f clientFeed) Current() (ops.Grant, <-chan struct{}, error) {
+	latest, changed := f.newest()
 	grant, err := latest.now()
 	return grant, changed, err
 }
