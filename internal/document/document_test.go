@@ -105,6 +105,7 @@ func TestErrorsGiveLineAndKey(t *testing.T) {
 		"port = 1\nservice_id =":                          "expected a value, found the end",
 		"meta { a = } }":                                  `expected a value, found "}"`,
 		"\nmeta {\n a = \"b\"":                            "line 2: not valid HCL: the { on this line is never closed",
+		"service_id = <<EOT \na\nEOT":                     "line 1: not valid HCL: a heredoc starts with <<WORD and nothing more",
 		"service_id = web":                                "found a word without quotes",
 		"port = 99999999999999999999":                     "out of range",
 		"port = 1\nservice_id = \"caf\xe9\"":              "line 2: this is not UTF-8",

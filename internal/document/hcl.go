@@ -12,6 +12,9 @@ import (
 	"github.com/hashicorp/hcl/hcl/token"
 )
 
+// HeredocRule explains a faulty start of a heredoc, which is often a space that cannot be seen.
+const HeredocRule = "a heredoc starts with <<WORD and nothing more on that line, not even a space"
+
 // hclParser builds a tree from the tokens of HCL v1's scanner. That library's
 // own parser recurses without a bound, and drops without a word a key that has
 // no value, so it is not used.
@@ -25,8 +28,11 @@ func parseHCL(text []byte) (*Node, error) {
 	// The scanner ends a heredoc only at a line end.
 	p := &hclParser{scanner: scanner.New(append(text[:len(text):len(text)], '\n'))}
 	p.scanner.Error = func(at token.Pos, message string) {
-		if message == "illegal char" {
+		switch message {
+		case "illegal char":
 			message = illegalCharacter(text[min(at.Offset, len(text)):])
+		case "invalid characters in heredoc anchor":
+			message = HeredocRule
 		}
 		if p.scanErr == nil {
 			p.scanErr = errorAt(max(at.Line, 1), "not valid HCL: %s", message)

@@ -105,6 +105,7 @@ func TestEachFaultIsReportedOnceWithItsLine(t *testing.T) {
 	const native = "service {\nconnect { native = true }\n}\n"
 	for text, want := range map[string]string{
 		"":                                                                        "1: there is no job",
+		"a = <<EOT \nls | wc 'x'\nEOT":                                            "1: a heredoc starts with",
 		`{"Job": {}}`:                                                             "1: this is JSON",
 		"job \"j\" {\n\xff}":                                                      "2: this is not UTF-8",
 		"job \"j\" {\ngroup = \n}":                                                "2: Invalid expression",

@@ -75,7 +75,7 @@ func (f *file) parse(data []byte) *hclsyntax.Body {
 	}
 	// A closing heredoc marker counts only with a line end after it.
 	f.text = append(bytes.Clone(text), '\n')
-	if !f.withinBounds() {
+	if !f.tokensAreSound() {
 		return nil
 	}
 	parsed, diagnostics := hclsyntax.ParseConfig(f.text, f.name, hcl.InitialPos)
@@ -85,8 +85,9 @@ func (f *file) parse(data []byte) *hclsyntax.Body {
 	return parsed.Body.(*hclsyntax.Body)
 }
 
-// withinBounds looks at the tokens first, since the parser has no limit of its own.
-func (f *file) withinBounds() bool {
+// tokensAreSound looks at the tokens first, since the parser has no limit of its
+// own, and would read the text of a faulty heredoc as HCL.
+func (f *file) tokensAreSound() bool {
 	tokens, _ := hclsyntax.LexConfig(f.text, f.name, hcl.InitialPos) // the parser reports the same faults
 	depth, operators := 0, 0
 	for _, token := range tokens {
@@ -104,6 +105,9 @@ func (f *file) withinBounds() bool {
 			operators++
 		}
 		switch line := token.Range.Start.Line; {
+		case token.Type == hclsyntax.TokenLessThan && bytes.HasPrefix(f.text[token.Range.End.Byte:], []byte("<")):
+			f.faultf(line, "%s", document.HeredocRule)
+			return false
 		case depth > document.MaxDepth:
 			f.faultf(line, "nested deeper than the limit of %d levels", document.MaxDepth)
 			return false
