@@ -95,6 +95,7 @@ func TestACLRoutesSayWhenACLsAreOff(t *testing.T) {
 	a := harness.Dev(t, harness.Config{Token: "ignored"})
 	a.Get("/v1/acl/token/self").Want(401, "ACL support disabled")
 	a.Put("/v1/acl/bootstrap", "").Want(401, "ACL support disabled")
+	a.CLI("acl", "bootstrap").Fails(1, "401 (ACL support disabled)", "acl { enabled = true }")
 	a.Put("/v1/kv/open", "x").Want(200)
 
 	// Such a cluster's snapshot has no tokens, and must not lock out one that restores it.

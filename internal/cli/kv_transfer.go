@@ -110,10 +110,14 @@ func parseExport(data []byte, folder string) (api.KVPairs, error) {
 	if err != nil {
 		return nil, err
 	}
+	lineAt := func(offset int64) int { return 1 + bytes.Count(data[:offset], []byte("\n")) }
 	var exported []exportedKey
 	if err := json.Unmarshal(data, &exported); err != nil {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			return nil, fmt.Errorf("%w (line %d)", err, 1+bytes.Count(data[:syntax.Offset], []byte("\n")))
+			return nil, fmt.Errorf("%w (line %d)", err, lineAt(syntax.Offset))
+		}
+		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok { // its own words name Go's types
+			err = fmt.Errorf("found an unexpected %s on line %d", wrong.Value, lineAt(wrong.Offset))
 		}
 		return nil, fmt.Errorf(`expected a list of {"key", "flags", "value"}: %w`, err)
 	}

@@ -93,7 +93,28 @@ func flagError(f *Flags, err error) error {
 			return Usagef("%v (did you mean -%s?)", err, near)
 		}
 	}
+	// Package flag does not say what it could not parse a value as.
+	if start, vague := strings.CutSuffix(err.Error(), ": parse error"); vague {
+		if faulty := f.Lookup(start[strings.LastIndex(start, " -")+len(" -"):]); faulty != nil {
+			return Usagef("%s: expected %s", start, expectedBy(faulty))
+		}
+	}
 	return Usagef("%v", err)
+}
+
+// expectedBy describes the values of a flag of one of package flag's own types.
+func expectedBy(f *flag.Flag) string {
+	switch kind, _ := flag.UnquoteUsage(&flag.Flag{Value: f.Value}); kind {
+	case "duration":
+		return "a duration with a unit, such as 30s, 5m or 24h"
+	case "int":
+		return "a whole number"
+	case "uint":
+		return "a whole number from 0"
+	case "float":
+		return "a number"
+	}
+	return "true or false"
 }
 
 func checkArgs(cmd Command, args []string) error {
@@ -142,6 +163,10 @@ func Usagef(format string, args ...any) error {
 func report(c *Console, cmd Command, err error) int {
 	if err == nil {
 		return 0
+	}
+	// The agent's answer has only Consul's words.
+	if strings.HasSuffix(err.Error(), "(ACL support disabled)") {
+		defer c.Warnf("To turn ACLs on, start each agent with `acl { enabled = true }` in its configuration.")
 	}
 	if exit, ok := errors.AsType[*exitError](err); ok {
 		if exit.message != "" {
