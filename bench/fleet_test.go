@@ -24,8 +24,13 @@ import (
 	"github.com/legate-mesh/legate/internal/state"
 )
 
-// fleetPatience is how long a whole fleet may take over one step.
-const fleetPatience = 2 * time.Minute
+const (
+	// fleetPatience is how long a whole fleet may take over one step.
+	fleetPatience = 2 * time.Minute
+	// fleetHandshakes is more than three servers take at a time. With all of them
+	// under way, this process would be seconds late with each message, as no real node is.
+	fleetHandshakes = 1024
+)
 
 // fleet is many client agents in one process. Each has its own key, link and
 // replica, made of the agent's own packages, and nothing else of an agent.
@@ -33,6 +38,7 @@ type fleet struct{ nodes []*fleetNode }
 
 type fleetNode struct {
 	dialer  *link.Dialer
+	turns   chan struct{} // the fleet's; it holds one for a handshake
 	relay   *relay.Relay
 	replica *replica.Replica
 	session atomic.Pointer[link.Session] // nil while it has no link
@@ -49,13 +55,13 @@ func startFleet(t *testing.T, cluster *harness.Cluster, size int) *fleet {
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	f := &fleet{nodes: make([]*fleetNode, size)}
-	servers := cluster.JoinAddrs()
+	servers, turns := cluster.JoinAddrs(), make(chan struct{}, fleetHandshakes)
 	spread(t, 64, size, func(i int) error {
 		n, err := newFleetNode(i, token)
 		if err != nil {
 			return err
 		}
-		f.nodes[i] = n
+		f.nodes[i], n.turns = n, turns
 		running.Go(func() { n.keepLinked(t.Context(), link.Address{Target: servers[i%len(servers)]}) })
 		running.Go(func() {
 			defer n.relay.Close()
@@ -90,7 +96,9 @@ func newFleetNode(i int, token *link.Token) (*fleetNode, error) {
 func (n *fleetNode) keepLinked(ctx context.Context, server link.Address) {
 	backoff := retry.Backoff{Max: 2 * time.Second}
 	for serial := 1; ctx.Err() == nil; serial++ {
+		n.turns <- struct{}{}
 		conn, _, err := n.dialer.Dial(ctx, server, func(*link.Remote) (link.Request, error) { return link.Request{Purpose: link.ForLink}, nil })
+		<-n.turns
 		if err != nil {
 			backoff.Wait(ctx)
 			continue

@@ -13,9 +13,6 @@ import (
 	"github.com/legate-mesh/legate/internal/pki"
 )
 
-// maxSessions bounds the instances with which a TLS session can be resumed.
-const maxSessions = 1024
-
 // leaf is the service's own certificate and key.
 type leaf struct {
 	tls.Certificate
@@ -37,7 +34,7 @@ type credentials struct {
 	leaf      *leaf
 	trust     *trust
 	ticketKey [32]byte
-	sessions  tls.ClientSessionCache
+	sessions  *sessionCache
 }
 
 // keyring holds the newest credentials.
@@ -71,22 +68,7 @@ func (k *keyring) setTrust(t *trust) {
 }
 
 func (k *keyring) replaceLocked(l *leaf, t *trust) {
-	next := &credentials{leaf: l, trust: t, sessions: tls.NewLRUClientSessionCache(maxSessions)}
+	next := &credentials{leaf: l, trust: t, sessions: newSessionCache()}
 	_, _ = rand.Read(next.ticketKey[:]) // it never fails
 	k.current.Store(next)
-}
-
-// instanceSessions files sessions under an instance's address. crypto/tls would
-// use the server name, which all the instances of a service share.
-type instanceSessions struct {
-	all     tls.ClientSessionCache
-	address string
-}
-
-func (s instanceSessions) Get(name string) (*tls.ClientSessionState, bool) {
-	return s.all.Get(s.address + " " + name)
-}
-
-func (s instanceSessions) Put(name string, session *tls.ClientSessionState) {
-	s.all.Put(s.address+" "+name, session)
 }

@@ -59,19 +59,15 @@ func timedOut(err error) bool {
 
 // dialDirect gives the TCP connection patience, or if that is zero all of ctx's time.
 func (s *Service) dialDirect(ctx context.Context, in instance, protocols []string, patience time.Duration) (*Conn, error) {
-	raw, err := (&net.Dialer{Timeout: patience}).DialContext(ctx, "tcp", in.address)
-	if err != nil {
-		return nil, err
-	}
-	return s.secure(ctx, raw, in, protocols)
+	return s.secure(ctx, in, protocols, func() (net.Conn, error) {
+		return (&net.Dialer{Timeout: patience}).DialContext(ctx, "tcp", in.address)
+	})
 }
 
 func (s *Service) dialRelay(ctx context.Context, in instance, protocols []string, patient bool) (*Conn, error) {
-	raw, err := apiclient.OpenTunnel(ctx, s.client, tunnel.Request{Source: s.name, Node: in.node, Instance: in.id, Patient: patient})
-	if err != nil {
-		return nil, err
-	}
-	return s.secure(ctx, raw, in, protocols)
+	return s.secure(ctx, in, protocols, func() (net.Conn, error) {
+		return apiclient.OpenTunnel(ctx, s.client, tunnel.Request{Source: s.name, Node: in.node, Instance: in.id, Patient: patient})
+	})
 }
 
 // recheckPaths tries relayed instances directly, off any caller's path, until the service ends.

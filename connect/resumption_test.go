@@ -63,6 +63,43 @@ func TestAResumedHandshakeEndsWithEitherCertificateOrADeny(t *testing.T) {
 	}
 }
 
+func TestEveryConnectionsKeysGoBackToMLKEM(t *testing.T) {
+	root := newRoot(t, 48*time.Hour)
+	db, web := offlineService(t, root, "db"), offlineService(t, root, "web")
+	for _, step := range []struct {
+		name    string
+		before  func()
+		dials   int
+		resumed bool
+		curve   tls.CurveID
+	}{
+		{"the first", func() {}, 1, false, tls.X25519MLKEM768},
+		{"the second", func() {}, 1, true, tls.X25519},
+		{"the third", func() {}, 1, true, tls.X25519},
+		{"one whose session the peer has lost", func() { db.keys.setLeaf(issue(t, root, identity("db"))) }, 2, false, tls.X25519MLKEM768},
+		{"the one after it", func() {}, 1, true, tls.X25519},
+	} {
+		step.before()
+		dials := 0
+		conn, err := web.secure(t.Context(), instance{service: "db", address: "db"}, nil, func() (net.Conn, error) {
+			dials++
+			near, far := bufferedPipe()
+			go func() {
+				_, _ = tls.Server(far, db.ServerTLSConfig()).Write([]byte("!"))
+				_ = far.Close()
+			}()
+			return near, nil
+		})
+		check(t, err)
+		_, err = io.ReadAll(conn) // which takes in the ticket
+		check(t, err)
+		if state := conn.ConnectionState(); dials != step.dials || state.DidResume != step.resumed || state.CurveID != step.curve {
+			t.Errorf("%s took %d dials, and has %v with resumed = %t", step.name, dials, state.CurveID, state.DidResume)
+		}
+		conn.Reset()
+	}
+}
+
 // bufferedPipe lets both ends write at once, as they do in a resumed handshake.
 func bufferedPipe() (near, far net.Conn) {
 	near, left := net.Pipe()

@@ -2,10 +2,8 @@ package connect
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"time"
 
 	"github.com/legate-mesh/legate/internal/balance"
@@ -151,24 +149,4 @@ func (u *Upstream) attempt(ctx context.Context, in instance, more bool) (*Conn, 
 		defer cancel()
 	}
 	return u.service.dialInstance(ctx, in, u.protocols)
-}
-
-// secure runs the handshake with an instance on raw, which it takes over.
-func (s *Service) secure(ctx context.Context, raw net.Conn, in instance, protocols []string) (*Conn, error) {
-	under := newCarrier(raw)
-	config := s.clientConfig(in.service, in.datacenter, func(peer Identity) { under.peer = peer })
-	config.NextProtos = protocols
-	config.ClientSessionCache = instanceSessions{all: s.keys.get().sessions, address: in.address}
-	conn := &Conn{Conn: tls.Client(under, config), carrier: under}
-	// HandshakeContext would start a goroutine for each connection.
-	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
-	err := conn.Handshake()
-	if !stop() {
-		err = ctx.Err()
-	}
-	if err != nil {
-		_ = under.Close()
-		return nil, fmt.Errorf("TLS with %s: %w", in.address, err)
-	}
-	return conn, nil
 }

@@ -66,7 +66,7 @@ func debugConfigOf(c *config.Config, nodeID string) debugConfig {
 
 		ServerMode: c.Server, Bootstrap: c.Bootstrap, BootstrapExpect: c.BootstrapExpect, ReadReplica: c.ReadReplica,
 		LeaveOnTerm: c.LeaveOnTerminate, SkipLeaveOnInt: c.SkipLeaveOnInterrupt, RejoinAfterLeave: c.RejoinAfterLeave,
-		RetryJoinLAN: c.RetryJoin, StartJoinAddrsLAN: c.StartJoin, EncryptKey: c.Encrypt,
+		RetryJoinLAN: c.RetryJoin, StartJoinAddrsLAN: []string{}, EncryptKey: c.Encrypt,
 		RPCHoldTimeout: c.Performance.RPCHoldTimeout.String(), SessionTTLMin: c.SessionTTLMin.String(),
 		DefaultQueryTime: c.DefaultQueryTime.String(), MaxQueryTime: c.MaxQueryTime.String(),
 

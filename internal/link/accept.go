@@ -37,7 +37,7 @@ type Acceptor struct {
 // Serve accepts on the listeners until ctx ends. It closes them, and returns
 // once every Admission.Serve has.
 func (a *Acceptor) Serve(ctx context.Context, listeners ...net.Listener) {
-	a.gate = gate{pending: make(map[*wire]struct{}), freed: make(chan struct{}, 1)}
+	a.gate = gate{pending: make(map[*wire]time.Time), freed: make(chan struct{}, 1)}
 	a.mistakes = telemetry.Quiet(a.Logger, 10*time.Minute)
 	var wg sync.WaitGroup
 	for _, listener := range listeners {
@@ -69,7 +69,7 @@ func (a *Acceptor) acceptLoop(ctx context.Context, listener net.Listener, wg *sy
 		failing = false
 		backoff.Reset()
 		w := newWire(carrier)
-		a.gate.enter(w)
+		a.gate.enter(ctx, w)
 		wg.Go(func() { a.handle(ctx, w) })
 	}
 }
@@ -99,7 +99,6 @@ func (a *Acceptor) shakeHands(ctx context.Context, w *wire) (*Conn, Admission, e
 	if err != nil {
 		return nil, Admission{}, err
 	}
-	a.gate.advance()
 	theirs, err := ReadFrame[greeting](conn, MaxFrame)
 	if err != nil {
 		return nil, Admission{}, err

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"context"
 	"sync"
 	"time"
 )
@@ -8,10 +9,10 @@ import (
 const (
 	// maxHandshakes bounds the connections that have not yet been admitted.
 	maxHandshakes = 256
-	// A gate counts as moving for busySpan after a dialer got through TLS. A
-	// newcomer then waits up to busyWait for room.
-	busySpan = time.Second
-	busyWait = 100 * time.Millisecond
+	// How long a connection may be silent at a full gate: before its TLS hello has
+	// been answered, and after. The first sets how fast idle sockets are cleared away.
+	helloPatience = 250 * time.Millisecond
+	replyPatience = 2 * time.Second
 )
 
 // gate holds the unfinished handshakes.
@@ -19,54 +20,51 @@ type gate struct {
 	freed chan struct{}
 
 	mu      sync.Mutex
-	pending map[*wire]struct{}
-	moved   time.Time
+	pending map[*wire]time.Time // when each entered
 }
 
-// enter adds w. To make room it drops the connection that has been silent for
-// longest, so that idle sockets cannot keep a node out. But at a gate that is
-// moving it first waits: when a whole cluster dials at once, dropping work that
-// is half done would let none finish.
-func (g *gate) enter(w *wire) {
-	g.waitForRoom()
-	var quietest *wire
-	g.mu.Lock()
-	if len(g.pending) >= maxHandshakes {
-		for other := range g.pending {
-			if quietest == nil || other.lastRead().Before(quietest.lastRead()) {
-				quietest = other
-			}
+// enter adds w once there is room. To make some it drops a connection that has
+// been silent for too long, so that idle sockets cannot keep a node out. It drops
+// no other: when a whole cluster dials at once, that would let none finish.
+func (g *gate) enter(ctx context.Context, w *wire) {
+	for {
+		quietest, patience := g.tryEnter(w)
+		if quietest == nil {
+			return
 		}
-		delete(g.pending, quietest)
-	}
-	g.pending[w] = struct{}{}
-	g.mu.Unlock()
-	if quietest != nil {
-		_ = quietest.Close()
-	}
-}
-
-func (g *gate) waitForRoom() {
-	for patience := time.After(busyWait); g.busy(); {
+		if patience <= 0 {
+			g.leave(quietest)
+			_ = quietest.Close()
+			continue
+		}
 		select {
 		case <-g.freed:
-		case <-patience:
+		case <-time.After(patience):
+		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-// advance notes that a dialer has got through TLS, which no idle socket does.
-func (g *gate) advance() {
+// tryEnter adds w if there is room. If not, it returns the connection whose patience runs out first.
+func (g *gate) tryEnter(w *wire) (quietest *wire, left time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.moved = time.Now()
-}
-
-func (g *gate) busy() bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return len(g.pending) >= maxHandshakes && time.Since(g.moved) < busySpan
+	if len(g.pending) < maxHandshakes {
+		g.pending[w] = time.Now()
+		return nil, 0
+	}
+	var first time.Time
+	for other, entered := range g.pending {
+		due := entered.Add(helloPatience)
+		if other.spoken.Load() {
+			due = other.lastRead().Add(replyPatience)
+		}
+		if quietest == nil || due.Before(first) {
+			quietest, first = other, due
+		}
+	}
+	return quietest, time.Until(first)
 }
 
 func (g *gate) leave(w *wire) {

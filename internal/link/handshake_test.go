@@ -128,16 +128,8 @@ func TestUnfinishedHandshakesAreBoundedInNumberAndTime(t *testing.T) {
 		serve(t, newSelf(t, Secrets{}), queue)
 		start := time.Now()
 		closedAfter := make([]chan time.Duration, maxHandshakes+1)
-		var first net.Conn
 		for i := range closedAfter {
 			near, far := net.Pipe()
-			if i == 0 {
-				first = near
-			}
-			if i == maxHandshakes {
-				_, _ = first.Write([]byte{22}) // so the second is now the one silent for longest
-				synctest.Wait()
-			}
 			queue.Offer(t.Context(), far)
 			closedAfter[i] = make(chan time.Duration, 1)
 			go func() {
@@ -148,7 +140,7 @@ func TestUnfinishedHandshakesAreBoundedInNumberAndTime(t *testing.T) {
 		}
 		for i, closed := range closedAfter {
 			want := model.HandshakeTimeout + time.Duration(i)*time.Millisecond
-			if i == 1 {
+			if i == 0 {
 				want = maxHandshakes * time.Millisecond
 			}
 			if got := <-closed; got != want {
@@ -158,17 +150,19 @@ func TestUnfinishedHandshakesAreBoundedInNumberAndTime(t *testing.T) {
 	})
 }
 
-func TestAFullGateThatIsMovingDropsNobody(t *testing.T) {
+// No dialer has got through TLS when the gate fills, and each takes a long round trip to.
+func TestAFullGateDropsNoDialerThatIsOnItsWay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := gate{pending: make(map[*wire]struct{}), freed: make(chan struct{}, 1)}
-		g.advance()
+		g := gate{pending: make(map[*wire]time.Time), freed: make(chan struct{}, 1)}
 		var handshakes sync.WaitGroup
 		for i := range 10 * maxHandshakes {
 			_, carrier := net.Pipe()
 			w := newWire(carrier)
-			g.enter(w)
+			g.enter(t.Context(), w)
 			handshakes.Go(func() {
-				time.Sleep(busyWait / 2)
+				time.Sleep(helloPatience / 2)
+				w.spoken.Store(true)
+				time.Sleep(replyPatience / 2)
 				if w.SetDeadline(time.Time{}) != nil {
 					t.Errorf("connection %d was dropped", i)
 				}

@@ -18,6 +18,7 @@ type wire struct {
 	bulk.Conn
 	opened      time.Time
 	read, wrote atomic.Int64 // since opened, so that the monotonic clock counts
+	spoken      atomic.Bool  // this end has written
 }
 
 func newWire(carrier net.Conn) *wire {
@@ -34,6 +35,7 @@ func (w *wire) Read(p []byte) (int, error) {
 
 func (w *wire) Write(p []byte) (int, error) {
 	w.wrote.Store(int64(time.Since(w.opened)))
+	w.spoken.Store(true)
 	return w.Conn.Write(p)
 }
 

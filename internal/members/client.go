@@ -70,7 +70,7 @@ func (c *Client) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.keepLinked(ctx) })
 	group.Go(func() error { c.describe(ctx, c.calls); return nil })
-	group.Go(func() error { return c.insist(ctx, c.Join, c.hasLinked) })
+	group.Go(func() error { return c.insist(ctx, c.hasLinked) })
 	if c.listener != nil {
 		acceptor := &link.Acceptor{Self: c.self, Admit: c.trade, Timeout: c.cfg.Limits.RPCHandshakeTimeout, Logger: c.log}
 		group.Go(func() error { acceptor.Serve(ctx, c.listener); return nil })

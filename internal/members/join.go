@@ -150,17 +150,8 @@ func (n *Node) join(ctx context.Context, text string, attempt func(context.Conte
 	return nil
 }
 
-// insist fails if the node has not joined by start_join at once, or by retry_join within retry_max attempts.
-func (n *Node) insist(ctx context.Context, join func(context.Context, string) error, hasJoined func() bool) error {
-	var failures []error
-	for _, address := range n.cfg.StartJoin {
-		if err := join(ctx, address); err != nil {
-			failures = append(failures, err)
-		}
-	}
-	if len(failures) > 0 && len(failures) == len(n.cfg.StartJoin) && !hasJoined() {
-		return fmt.Errorf("%w (use -retry-join to keep trying)", errors.Join(failures...))
-	}
+// insist fails if the node has not joined within retry_max attempts.
+func (n *Node) insist(ctx context.Context, hasJoined func() bool) error {
 	if n.cfg.RetryMax <= 0 || len(n.cfg.RetryJoin) == 0 {
 		return nil
 	}

@@ -26,7 +26,7 @@ func newSeeds(cfg *config.Config, token *link.Token) (*seeds, error) {
 	if token != nil {
 		s.configured = append(s.configured, token.Address)
 	}
-	for _, text := range slices.Concat(cfg.StartJoin, cfg.RetryJoin) {
+	for _, text := range cfg.RetryJoin {
 		address, err := link.ParseAddress(text)
 		if err != nil {
 			return nil, fmt.Errorf("retry_join: %w", err)

@@ -135,7 +135,7 @@ func (s *Server) Run(ctx context.Context) error {
 	start((&reporter{self: s.self.Identity.Key(), hub: s.hub, leader: s.attached.Raft.Leader, calls: s.attached.Calls}).run)
 	start(func(ctx context.Context) { s.describe(ctx, s.attached.Calls) })
 	group.Go(func() error { return s.mesh.run(ctx) })
-	group.Go(func() error { return s.insist(ctx, s.Join, func() bool { return len(s.circle.peers.all()) > 0 }) })
+	group.Go(func() error { return s.insist(ctx, func() bool { return len(s.circle.peers.all()) > 0 }) })
 	return group.Wait()
 }
 
