@@ -3,12 +3,12 @@
 package bench
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -34,7 +34,24 @@ const (
 
 // fleet is many client agents in one process. Each has its own key, link and
 // replica, made of the agent's own packages, and nothing else of an agent.
-type fleet struct{ nodes []*fleetNode }
+type fleet struct {
+	nodes []*fleetNode
+
+	mu    sync.Mutex
+	views map[string]*state.View // by their encoding
+}
+
+// decode reads each distinct push once. A real node has cores of its own for
+// that; here 10,000 of them would take as long as all else together.
+func (f *fleet) decode(encoded []byte) (view *state.View, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if view = f.views[string(encoded)]; view == nil {
+		view, err = state.ReadView(bytes.NewReader(encoded))
+		f.views[string(encoded)] = view
+	}
+	return view, err
+}
 
 type fleetNode struct {
 	dialer  *link.Dialer
@@ -49,15 +66,12 @@ type fleetNode struct {
 func startFleet(t *testing.T, cluster *harness.Cluster, size int) *fleet {
 	token, err := link.ParseToken(cluster.Leader().CLI("join-token", "create", fmt.Sprint("-uses=", size)).OK())
 	harness.Check(t, err)
-	// Each real node collects its own small heap. One collection of them all would stall the fleet for a second.
-	percent := debug.SetGCPercent(400)
-	t.Cleanup(func() { debug.SetGCPercent(percent) })
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
-	f := &fleet{nodes: make([]*fleetNode, size)}
+	f := &fleet{nodes: make([]*fleetNode, size), views: map[string]*state.View{}}
 	servers, turns := cluster.JoinAddrs(), make(chan struct{}, fleetHandshakes)
 	spread(t, 64, size, func(i int) error {
-		n, err := newFleetNode(i, token)
+		n, err := f.newNode(i, token)
 		if err != nil {
 			return err
 		}
@@ -73,7 +87,7 @@ func startFleet(t *testing.T, cluster *harness.Cluster, size int) *fleet {
 	return f
 }
 
-func newFleetNode(i int, token *link.Token) (*fleetNode, error) {
+func (f *fleet) newNode(i int, token *link.Token) (*fleetNode, error) {
 	identity, err := link.NewIdentity(link.NewSeed())
 	if err != nil {
 		return nil, err
@@ -89,7 +103,9 @@ func newFleetNode(i int, token *link.Token) (*fleetNode, error) {
 		}
 		return nil, model.ErrNoServers
 	})
-	n.replica = replica.New(replica.Config{Relay: n.relay, AgentToken: func() (string, <-chan struct{}) { return "", nil }, Rewound: func() {}})
+	n.replica = replica.New(replica.Config{
+		Relay: n.relay, AgentToken: func() (string, <-chan struct{}) { return "", nil }, Rewound: func() {}, Decode: f.decode,
+	})
 	return n, nil
 }
 

@@ -101,7 +101,7 @@ func costsAt(t *testing.T, times int) (c costs) {
 
 // linkedFleet links a fleet to three servers, changes a service that every node watches, and cuts every link.
 func linkedFleet(t *testing.T) {
-	const instancesEach = 5 // of a node, and of a service: this one process decodes every node's copy
+	const instancesEach = 5 // of a node, and of a service
 	size := *fleetSize
 	cluster := legate.start(t, 3, 0, true)
 	leader, servers := cluster.Leader(), processesOf(cluster.Servers)

@@ -161,6 +161,7 @@ func TestAFullGateDropsNoDialerThatIsOnItsWay(t *testing.T) {
 			g.enter(t.Context(), w)
 			handshakes.Go(func() {
 				time.Sleep(helloPatience / 2)
+				w.read.Store(int64(time.Since(w.opened))) // its hello has come, and is answered
 				w.spoken.Store(true)
 				time.Sleep(replyPatience / 2)
 				if w.SetDeadline(time.Time{}) != nil {

@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -12,7 +11,6 @@ import (
 	"github.com/legate-mesh/legate/internal/link"
 	"github.com/legate-mesh/legate/internal/model"
 	"github.com/legate-mesh/legate/internal/retry"
-	"github.com/legate-mesh/legate/internal/state"
 )
 
 // steadyStream is how long a stream must have lasted for the next to start without delay.
@@ -134,7 +132,7 @@ func (r *Replica) receiveUpdates(s *stream) error {
 			if err != nil {
 				return err
 			}
-			view, err := state.ReadView(bytes.NewReader(frame))
+			view, err := r.config.Decode(frame)
 			r.deliver(u.ID, held{view: view, err: err})
 		}
 	}

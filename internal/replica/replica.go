@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"sync"
@@ -19,6 +20,8 @@ type Config struct {
 	AgentToken func() (string, <-chan struct{})
 	// Rewound is called when a topic's index has gone back, as after the servers lost data.
 	Rewound func()
+	// Decode reads a pushed topic. Nil means state.ReadView. Replicas in one process may share its views.
+	Decode func(encoded []byte) (*state.View, error)
 }
 
 // Replica is a client's state.Source. Without a link it keeps all that it holds.
@@ -71,6 +74,9 @@ const maxIdle = 16384
 
 // New returns an empty Replica, which fills while Run runs. The caller must Close it.
 func New(config Config) *Replica {
+	if config.Decode == nil {
+		config.Decode = func(encoded []byte) (*state.View, error) { return state.ReadView(bytes.NewReader(encoded)) }
+	}
 	r := &Replica{config: config, byID: make(map[uint64]*entry), wake: make(chan struct{}, 1)}
 	r.topics = watch.NewGroup(r.subscribe)
 	r.topics.MaxIdle = maxIdle
