@@ -77,10 +77,10 @@ func throughProxies(t *testing.T, entry string, pair []*harness.Process, subject
 	profiled()
 	settle(t, pair)
 
-	const mebibytes = 128 // each way
+	const mebibytes = 1024 // each way
 	perMiB := cpuOf(t, pair, func() { harness.Check(t, echoBulk(conn, mebibytes)) }) / (2 * mebibytes)
 
-	trips := make([]float64, 5000)
+	trips := make([]float64, 20000)
 	for i := range trips {
 		began := time.Now()
 		harness.Check(t, conn.Ping())

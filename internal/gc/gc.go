@@ -20,7 +20,7 @@ func Pace() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { keepHeadroom(ctx) })
-	running.Go(func() { trimWhenQuiet(ctx, readHeap, debug.FreeOSMemory) })
+	running.Go(func() { trimWhenQuiet(ctx, readHeap, trim) })
 	return func() {
 		cancel()
 		running.Wait()
@@ -97,6 +97,12 @@ const (
 	// After a trim, the next waits for this many times as long as it took.
 	restFactor = 50
 )
+
+// trim collects twice: a pool lets go of its buffers only at the second, and each halves a stack at most.
+func trim() {
+	runtime.GC()
+	debug.FreeOSMemory()
+}
 
 // trimWhenQuiet gives back what a burst of work has left. Go would keep that
 // garbage for two minutes, and then the pages for as long as its target needs them.

@@ -24,22 +24,28 @@ const NodeAliveCheck = "serfHealth"
 // Check is a health check's last result, as the catalog holds it. With no
 // ServiceID it belongs to the node, and counts for all its services.
 type Check struct {
-	Node        string   `cbor:"1,keyasint"`
-	CheckID     string   `cbor:"2,keyasint"`
-	Name        string   `cbor:"3,keyasint,omitempty"`
-	Status      Status   `cbor:"4,keyasint"`
-	Notes       string   `cbor:"5,keyasint,omitempty"`
-	Output      string   `cbor:"6,keyasint,omitempty"`
-	ServiceID   string   `cbor:"7,keyasint,omitempty"`
-	ServiceName string   `cbor:"8,keyasint,omitempty"` // state copies it from the service
-	ServiceTags []string `cbor:"9,keyasint"`           // and these too
-	Type        string   `cbor:"10,keyasint,omitempty"`
-	Interval    string   `cbor:"11,keyasint,omitempty"`
-	Timeout     string   `cbor:"12,keyasint,omitempty"`
-	ExposedPort int      `cbor:"13,keyasint,omitempty"`
-	Definition  Probe    `cbor:"14,keyasint,omitzero" bexpr:"-"`
+	Node        string        `cbor:"1,keyasint"`
+	CheckID     string        `cbor:"2,keyasint"`
+	Name        string        `cbor:"3,keyasint,omitempty"`
+	Status      Status        `cbor:"4,keyasint"`
+	Notes       string        `cbor:"5,keyasint,omitempty"`
+	Output      string        `cbor:"6,keyasint,omitempty"`
+	ServiceID   string        `cbor:"7,keyasint,omitempty"`
+	ServiceName string        `cbor:"8,keyasint,omitempty"` // state copies it from the service
+	ServiceTags []string      `cbor:"9,keyasint"`           // and these too
+	Type        string        `cbor:"10,keyasint,omitempty"`
+	Interval    string        `cbor:"11,keyasint,omitempty"`
+	Timeout     string        `cbor:"12,keyasint,omitempty"`
+	ExposedPort int           `cbor:"13,keyasint,omitempty"`
+	Definition  OptionalProbe `cbor:"14,keyasint,omitzero" bexpr:"-"`
 	Indexes
 }
+
+// OptionalProbe is a Probe that takes no room when it is empty, as nearly all are. It is encoded as a Probe.
+type OptionalProbe struct{ *Probe }
+
+// Get returns the probe, or an empty one.
+func (o OptionalProbe) Get() Probe { return *cmp.Or(o.Probe, &Probe{}) }
 
 // Probe describes a check for an outside program to run. The catalog only stores it.
 type Probe struct {
@@ -102,15 +108,19 @@ func (p *Probe) kind() string {
 func (c *Check) Normalize() {
 	c.CheckID = cmp.Or(c.CheckID, c.Name)
 	c.Status = cmp.Or(c.Status, Critical)
-	c.Type = cmp.Or(c.Type, c.Definition.kind())
+	probe := c.Definition.Get()
+	c.Type = cmp.Or(c.Type, probe.kind())
 	if c.ServiceTags == nil {
 		c.ServiceTags = []string{}
 	}
-	if len(c.Definition.Header) == 0 {
-		c.Definition.Header = nil
+	if len(probe.Header) == 0 {
+		probe.Header = nil
 	}
-	if len(c.Definition.ScriptArgs) == 0 {
-		c.Definition.ScriptArgs = nil
+	if len(probe.ScriptArgs) == 0 {
+		probe.ScriptArgs = nil
+	}
+	if c.Definition.Probe = nil; !reflect.ValueOf(&probe).Elem().IsZero() {
+		c.Definition.Probe = new(probe)
 	}
 }
 

@@ -108,7 +108,7 @@ func (tx *txn) endSessionsOfCheck(c *model.Check) {
 
 func (tx *txn) setSessionChecks(s *model.Session, status model.Status, output string) {
 	for _, c := range tx.NodeChecks(s.Node) {
-		if c.Type == sessionCheckType && c.Definition.SessionName == s.Name {
+		if c.Type == sessionCheckType && c.Definition.Get().SessionName == s.Name {
 			next := *c
 			next.Status, next.Output = status, output
 			_ = tx.putCheck(&next) // it cannot fail: the check's node and service are there
