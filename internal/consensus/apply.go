@@ -3,6 +3,7 @@ package consensus
 import (
 	"context"
 	"errors"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -131,6 +132,8 @@ func classify(err error) error {
 		return errNotLeader
 	case errors.Is(err, raft.ErrLeadershipLost), errors.Is(err, raft.ErrRaftShutdown):
 		return errLeadLost
+	case errors.Is(err, syscall.ENOSPC): // another program took the reserve since the last reading
+		return model.Unavailable("raft apply failed: %s: %w", errDiskFull.Error(), err)
 	default:
 		return model.Unavailable("raft apply failed: %w", err)
 	}

@@ -33,7 +33,7 @@ type disk struct {
 	ballast sync.Mutex // held while that file is written
 
 	mu     sync.Mutex
-	free   uint64 // at the last reading, less what was logged since
+	free   uint64 // at the last reading
 	readAt time.Time
 	low    bool
 }
@@ -87,11 +87,12 @@ func (d *disk) measureLocked() {
 	}
 }
 
-// spent counts bytes that were written since the last reading.
-func (d *disk) spent(bytes int) {
+// remeasure follows each append. Beside its fsync that costs nothing, and a quick
+// writer could else use up the reserve on one reading.
+func (d *disk) remeasure() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.free -= min(d.free, uint64(bytes))
+	d.measureLocked()
 }
 
 // takeBallast is best effort: a server on a full disk must still start.

@@ -86,6 +86,7 @@ func (s *logStore) StoreLogs(entries []*raft.Log) error {
 	if err := s.LogStore.StoreLogs(entries); err != nil {
 		return err
 	}
+	s.disk.remeasure()
 	size := 0
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -102,7 +103,6 @@ func (s *logStore) StoreLogs(entries []*raft.Log) error {
 		s.recent = s.recent[1:]
 	}
 	s.dropped = droppedLog{}
-	s.disk.spent(size)
 	s.storedBytes.Add(uint64(size))
 	s.storedEntries.Add(uint64(len(entries)))
 	return nil
