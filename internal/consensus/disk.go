@@ -33,13 +33,14 @@ type disk struct {
 	ballast sync.Mutex // held while that file is written
 
 	mu     sync.Mutex
+	space  func() (datadir.Space, error)
 	free   uint64 // at the last reading
 	readAt time.Time
 	low    bool
 }
 
 func newDisk(dir *datadir.Dir, log *slog.Logger) *disk {
-	d := &disk{dir: dir, log: log, reserve: maxReserve}
+	d := &disk{dir: dir, log: log, space: dir.Space, reserve: maxReserve}
 	if space, err := dir.Space(); err == nil && space.Total > 0 {
 		d.reserve = min(max(space.Total/16, minReserve), maxReserve)
 	}
@@ -68,7 +69,7 @@ func (d *disk) has(bytes uint64) bool {
 }
 
 func (d *disk) measureLocked() {
-	space, err := d.dir.Space()
+	space, err := d.space()
 	free := space.Free
 	if err != nil || space.Total == 0 {
 		// Some file systems cannot tell. Their writes speak for themselves.

@@ -235,22 +235,39 @@ func TestRaftFilesArePrivate(t *testing.T) {
 	}))
 }
 
-func TestAFullDiskFailsWritesAndKeepsTheLead(t *testing.T) {
+func (d *disk) pretendFree(bytes uint64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.space = func() (datadir.Space, error) { return datadir.Space{Free: bytes, Total: 1 << 30}, nil }
+	d.measureLocked()
+}
+
+func TestAQuickWriterStopsAtTheReserveThoughTheReadingIsRecent(t *testing.T) {
 	t.Parallel()
 	c, s := startAlone(t, Compaction{})
 	disk := s.storage.disk
 	disk.mu.Lock()
-	disk.free, disk.readAt = disk.reserve-1, time.Now().Add(time.Hour)
+	disk.space = func() (datadir.Space, error) { return datadir.Space{Free: 1, Total: 1 << 30}, nil }
+	disk.readAt = time.Now().Add(time.Hour)
 	disk.mu.Unlock()
+	c.put("k", "admitted on the old reading")
+	if _, err := s.Apply(t.Context(), setKey("k", "refused")); !errors.Is(err, errDiskFull) {
+		t.Errorf("Apply = %v, want errDiskFull", err)
+	}
+}
+
+func TestAFullDiskFailsWritesAndKeepsTheLead(t *testing.T) {
+	t.Parallel()
+	c, s := startAlone(t, Compaction{})
+	disk := s.storage.disk
+	disk.pretendFree(disk.reserve - 1)
 	if _, err := s.Apply(t.Context(), setKey("k", "refused")); !errors.Is(err, errDiskFull) {
 		t.Fatalf("Apply = %v, want errDiskFull", err)
 	}
 	check(t, s.VerifyLeader(t.Context()))
 	s.wantValue("k", "")
 
-	disk.mu.Lock()
-	disk.readAt = time.Time{}
-	disk.mu.Unlock()
+	disk.pretendFree(1 << 30)
 	c.put("k", "taken")
 }
 

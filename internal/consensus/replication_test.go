@@ -261,18 +261,14 @@ func TestALeaderWithAFullDiskHandsOver(t *testing.T) {
 	c := startCluster(t, 3, Compaction{})
 	full := c.leader()
 	disk := full.storage.disk
-	disk.mu.Lock()
-	disk.free, disk.readAt = 0, time.Now().Add(time.Hour)
-	disk.mu.Unlock()
+	disk.pretendFree(0)
 	eventually(t, "a write", func() bool {
 		_, err := c.leader().Apply(t.Context(), setKey("k", "v"))
 		return err == nil
 	})
 	full.wantValue("k", "")
 
-	disk.mu.Lock()
-	disk.readAt = time.Time{}
-	disk.mu.Unlock()
+	disk.pretendFree(1 << 30)
 	c.settle()
 	full.wantValue("k", "v")
 }
