@@ -14,7 +14,7 @@ import (
 const maxSessions = 1024
 
 // sessionKey names an instance. crypto/tls would use the server name alone, which all of a service's share.
-type sessionKey struct{ address, serverName string }
+type sessionKey struct{ node, address, serverName string }
 
 type session struct {
 	state *tls.ClientSessionState
@@ -83,7 +83,7 @@ func (s *Service) secure(ctx context.Context, in instance, protocols []string, d
 func (s *Service) prepare(raw net.Conn, in instance, protocols []string, mayResume bool) (conn *Conn, onlyResumes bool) {
 	under := newCarrier(raw)
 	config := s.clientConfig(in.service, in.datacenter, func(peer Identity) { under.peer = peer })
-	cache := &resumption{all: s.keys.get().sessions, key: sessionKey{in.address, config.ServerName}}
+	cache := &resumption{all: s.keys.get().sessions, key: sessionKey{in.node, in.address, config.ServerName}}
 	config.NextProtos, config.ClientSessionCache = protocols, cache
 	if known, ok := cache.all.Get(cache.key); ok && mayResume {
 		cache.offered, onlyResumes = known.state, known.postQuantum

@@ -124,6 +124,7 @@ func (a *Acceptor) shakeHands(ctx context.Context, w *wire) (*Conn, Admission, e
 	if err != nil {
 		return nil, Admission{}, errors.Join(err, WriteFrame(conn, verdict{Refusal: Refuse(err)}))
 	}
+	a.gate.noteAdmission()
 	admission.Welcome.Profile, admission.Welcome.Reached = self, w.LocalAddr().String()
 	return conn, admission, WriteFrame(conn, verdict{Welcome: admission.Welcome})
 }

@@ -9,18 +9,21 @@ import (
 const (
 	// maxHandshakes bounds the connections that have not yet been admitted.
 	maxHandshakes = 256
-	// How long a connection may be silent at a full gate: before its TLS hello has
-	// been answered, and after. The first sets how fast idle sockets are cleared away.
+	// How long a dialer may take at a full gate: over its TLS hello, and over each
+	// later reply. They set how fast idle sockets are cleared away.
 	helloPatience = 250 * time.Millisecond
-	replyPatience = 2 * time.Second
+	replyPatience = 500 * time.Millisecond
+	// While nodes are being admitted, which no stranger can bring about, a reply may take longer.
+	rushPatience = 2 * time.Second
 )
 
 // gate holds the unfinished handshakes.
 type gate struct {
 	freed chan struct{}
 
-	mu      sync.Mutex
-	pending map[*wire]time.Time // when each entered
+	mu       sync.Mutex
+	pending  map[*wire]time.Time // when each entered
+	admitted time.Time           // when one last was
 }
 
 // enter adds w once there is room. To make some it drops a connection that has
@@ -55,16 +58,26 @@ func (g *gate) tryEnter(w *wire) (quietest *wire, left time.Duration) {
 		return nil, 0
 	}
 	var first time.Time
+	patience := replyPatience
+	if time.Since(g.admitted) < replyPatience {
+		patience = rushPatience
+	}
 	for other, entered := range g.pending {
 		due := entered.Add(helloPatience)
 		if other.spoken.Load() {
-			due = other.lastRead().Add(replyPatience)
+			due = other.lastWrite().Add(patience)
 		}
 		if quietest == nil || due.Before(first) {
 			quietest, first = other, due
 		}
 	}
-	return quietest, time.Until(first)
+	return quietest, min(time.Until(first), replyPatience) // by then the rush may be over
+}
+
+func (g *gate) noteAdmission() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.admitted = time.Now()
 }
 
 func (g *gate) leave(w *wire) {

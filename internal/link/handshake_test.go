@@ -161,8 +161,7 @@ func TestAFullGateDropsNoDialerThatIsOnItsWay(t *testing.T) {
 			g.enter(t.Context(), w)
 			handshakes.Go(func() {
 				time.Sleep(helloPatience / 2)
-				w.read.Store(int64(time.Since(w.opened))) // its hello has come, and is answered
-				w.spoken.Store(true)
+				answer(w)
 				time.Sleep(replyPatience / 2)
 				if w.SetDeadline(time.Time{}) != nil {
 					t.Errorf("connection %d was dropped", i)
@@ -171,5 +170,27 @@ func TestAFullGateDropsNoDialerThatIsOnItsWay(t *testing.T) {
 			})
 		}
 		handshakes.Wait()
+	})
+}
+
+// answer notes that the gate's end has answered a hello.
+func answer(w *wire) {
+	w.wrote.Store(int64(time.Since(w.opened)))
+	w.spoken.Store(true)
+}
+
+func TestABacklogOfStalledHandshakesKeepsNoNodeOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := gate{pending: make(map[*wire]time.Time), freed: make(chan struct{}, 1)}
+		began := time.Now()
+		for range 4096 { // Linux's longest backlog, by default
+			_, carrier := net.Pipe()
+			w := newWire(carrier)
+			g.enter(t.Context(), w)
+			answer(w)
+		}
+		if waited := time.Since(began); waited >= model.HandshakeTimeout {
+			t.Errorf("the last in the backlog waited for %s", waited)
+		}
 	})
 }

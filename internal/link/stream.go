@@ -83,7 +83,8 @@ func (s *Stream) Write(p []byte) (int, error) {
 		}
 		if err := s.session.out.sendData(s.id, body); err != nil {
 			s.session.Close(err)
-			return written, ErrClosed
+			// It may have arrived. net/http would send again a request of which nothing was written.
+			return written + len(body), ErrClosed
 		}
 		written += len(body)
 	}

@@ -25,8 +25,16 @@ func newWire(carrier net.Conn) *wire {
 	return &wire{Conn: bulk.Conn{Conn: carrier}, opened: time.Now()}
 }
 
-func (w *wire) Read(p []byte) (int, error) {
-	n, err := w.Conn.Read(p)
+// maxSocketRead is about one TLS record. A WebSocket returns only once it has filled
+// the buffer, and on a slow link a longer wait would be taken for silence.
+const maxSocketRead = 17 << 10
+
+func (w *wire) Read(p []byte) (n int, err error) {
+	if ws, ok := w.Conn.Conn.(*socket.Conn); ok {
+		n, err = ws.Read(p[:min(len(p), maxSocketRead)])
+	} else {
+		n, err = w.Conn.Read(p)
+	}
 	if n > 0 {
 		w.read.Store(int64(time.Since(w.opened)))
 	}

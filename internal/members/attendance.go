@@ -1,6 +1,7 @@
 package members
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
@@ -13,11 +14,12 @@ const (
 	// maxStall is the longest that a leader may be stopped, and still believe what it heard before.
 	maxStall = 2 * time.Second
 
-	// When rushSize nodes link within a second, as after an ingress has restarted,
-	// the servers may be what keeps the rest away. Their silence then counts only
-	// from the end of the rush, but none is believed alive after maxSilence.
-	rushSize   = 32
-	maxSilence = 2 * time.Minute
+	// When rushSize nodes link within a second that have each been away for
+	// rushAbsence, the servers may be what keeps the rest away. Their silence then
+	// counts only from the end of the rush, but none is believed alive after maxSilence.
+	rushSize    = 32
+	rushAbsence = 4 * time.Second
+	maxSilence  = 2 * time.Minute
 )
 
 // attendance is what a leader has heard of each node in its term. It reads no clock.
@@ -30,7 +32,7 @@ type attendance struct {
 	rush    rush
 }
 
-// rush notices when many nodes link at once.
+// rush notices when many nodes come back late, as after an ingress has restarted.
 type rush struct {
 	since    time.Time // the start of the second that is being counted
 	arrivals int
@@ -111,13 +113,6 @@ func (a *attendance) take(r report, now time.Time) bool {
 	server := r.Self
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if former := a.servers[server]; former != nil {
-		for _, key := range r.Up {
-			if !former.nodes[key] {
-				a.rush.noteArrival(now)
-			}
-		}
-	}
 	if r.Serial == 0 {
 		a.retireLocked(server)
 		a.servers[server] = &serverLinks{nodes: map[model.PublicKey]bool{server: true}}
@@ -128,6 +123,9 @@ func (a *attendance) take(r report, now time.Time) bool {
 	}
 	links.at, links.serial = now, r.Serial
 	for _, key := range r.Up {
+		if heard, _ := a.lastHeardLocked(key); now.Sub(cmp.Or(heard, a.began)) >= rushAbsence {
+			a.rush.noteArrival(now)
+		}
 		links.nodes[key] = true
 	}
 	for key, silence := range r.Down {
@@ -154,14 +152,9 @@ func (a *attendance) linked(key model.PublicKey, now time.Time) bool {
 func (a *attendance) judge(m *model.Member, now time.Time, keep time.Duration) model.MemberStatus {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	var reported time.Time
-	for _, links := range a.servers {
-		if links.nodes[m.Key] {
-			reported = later(reported, links.at)
-		}
-	}
+	heard, reported := a.lastHeardLocked(m.Key)
 	switch {
-	case m.Status == model.MemberAlive && a.overdueLocked(later(reported, a.heard[m.Key]), now):
+	case m.Status == model.MemberAlive && a.overdueLocked(heard, now):
 		return model.MemberFailed
 	case m.Status == model.MemberFailed && now.Sub(reported) <= reportLife:
 		return model.MemberAlive
@@ -169,6 +162,16 @@ func (a *attendance) judge(m *model.Member, now time.Time, keep time.Duration) m
 		return model.MemberAway
 	}
 	return m.Status
+}
+
+// lastHeardLocked returns when a node was last heard in any way, and when a server last reported its link.
+func (a *attendance) lastHeardLocked(key model.PublicKey) (heard, reported time.Time) {
+	for _, links := range a.servers {
+		if links.nodes[key] {
+			reported = later(reported, links.at)
+		}
+	}
+	return later(reported, a.heard[key]), reported
 }
 
 // overdueLocked reports whether a node has failed. heard is zero if there has been no word of it in this term.

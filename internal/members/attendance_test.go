@@ -17,6 +17,7 @@ type term struct {
 	attendance
 	now     time.Time
 	member  model.Member
+	absence time.Duration              // of a crowd's nodes; if zero, they have not been heard in this term
 	serials map[model.PublicKey]uint64 // of the servers that are reporting
 }
 
@@ -37,7 +38,10 @@ func (m *term) crowd(perSecond int, span time.Duration) {
 		m.serials[serverB]++
 		arrived := report{Self: serverB, Serial: m.serials[serverB]}
 		for i := range perSecond {
-			arrived.Up = append(arrived.Up, model.PublicKey{9, byte(second), byte(i)})
+			key := model.PublicKey{9, byte(second), byte(i), byte(i >> 8)}
+			if arrived.Up = append(arrived.Up, key); m.absence > 0 {
+				m.note(key, m.now.Add(-m.absence))
+			}
 		}
 		if m.take(arrived, m.now); m.run(time.Second) {
 			return
@@ -110,6 +114,12 @@ func TestWhenALeaderChangesANodesStatus(t *testing.T) {
 			m.up(serverA, nodeKey)
 			m.down(serverA, 0)
 			m.crowd(rushSize-1, 30*s)
+		}},
+		"nor are nodes that are back at once": {model.MemberAlive, model.MemberFailed, 7 * s, func(m *term) {
+			m.up(serverA, nodeKey)
+			m.down(serverA, 0)
+			m.absence = rushAbsence - s
+			m.crowd(10*rushSize, 30*s)
 		}},
 		"a rush without end hides no failure for good": {model.MemberAlive, model.MemberFailed, maxSilence, func(m *term) {
 			m.up(serverA, nodeKey)

@@ -25,7 +25,7 @@ func (s *session) settle(ctx context.Context, o *outlet) *state.View {
 	view := s.store.View()
 	if rules := view.Index(state.TokensTopic); rules != s.rulesSent || isToken(o.key.Topic) {
 		for _, other := range s.behind(view) {
-			_ = s.push(ctx, other, view) // its own goroutine meets the same error
+			_ = s.push(s.lifetime, other, view) // its own goroutine meets the same error
 		}
 		s.rulesSent = rules
 	}
@@ -40,7 +40,7 @@ func (s *session) behind(view *state.View) []*outlet {
 	outlets = slices.DeleteFunc(outlets, func(o *outlet) bool {
 		o.mu.Lock()
 		defer o.mu.Unlock()
-		return o.index == 0 || o.key.indexIn(view) <= o.index || isUnknownToken(view, o.key.Topic)
+		return o.index == 0 || o.key.indexIn(view) <= o.index
 	})
 	turn := func(o *outlet) uint64 {
 		if isToken(o.key.Topic) {

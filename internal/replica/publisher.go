@@ -39,7 +39,8 @@ type session struct {
 	stream   *stream
 	standing watch.Value[standing]
 
-	introduced chan struct{} // closed once the client has named all that it came with
+	lifetime   context.Context // of the stream
+	introduced chan struct{}   // closed once the client has named all that it came with
 	ordering   sync.Mutex
 	rulesSent  uint64 // the index of all tokens when they were last settled; guarded by ordering
 
@@ -53,6 +54,7 @@ func (p *Publisher) Serve(ctx context.Context, node relay.Origin, conn io.ReadWr
 	s := &session{Publisher: p, node: node, stream: newStream(conn, conn), outlets: make(map[uint64]*outlet), introduced: make(chan struct{})}
 	introduce := sync.OnceFunc(func() { close(s.introduced) })
 	ctx, cancel := context.WithCancel(ctx)
+	s.lifetime = ctx
 	defer s.running.Wait()
 	defer cancel()
 	s.running.Go(func() {

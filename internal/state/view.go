@@ -5,8 +5,8 @@
 // reaches the same state.
 //
 // The data is a set of copy-on-write B-trees. A View is one immutable version
-// of them all, so readers take no lock, a failed command is undone by dropping
-// its copy, and a snapshot is a pointer. Never change a row that a View holds.
+// of them all, so readers take no lock, a failed command leaves no trace, and a
+// snapshot is a pointer. Never change a row that a View holds.
 package state
 
 import (
