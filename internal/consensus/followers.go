@@ -143,7 +143,11 @@ func (f *followers) courier(id raft.ServerID, peer *follower) {
 		}
 		req, urgent := f.errand(peer)
 		if req != nil && !urgent && retry.Sleep(f.ctx, noticeDelay) {
-			req, _ = f.errand(peer)
+			news := req.LeaderCommitIndex
+			if req, urgent = f.errand(peer); !urgent && f.hasTold(peer, news) {
+				peer.wake.raise() // any later commit gets its own delay
+				continue
+			}
 		}
 		if req == nil || f.ctx.Err() != nil {
 			continue
@@ -172,6 +176,12 @@ func (f *followers) errand(peer *follower) (req *raft.AppendEntriesRequest, urge
 		req.PrevLogEntry, req.PrevLogTerm, req.LeaderCommitIndex = peer.index, peer.term, commit
 	}
 	return req, urgent
+}
+
+func (f *followers) hasTold(peer *follower, commit uint64) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return peer.told >= commit
 }
 
 func rpcHeader(self raft.ServerID) raft.RPCHeader {

@@ -34,7 +34,7 @@ func (walFiles) Create(dir, name string, size uint64) (types.WritableFile, error
 	if err := datadir.SyncDir(dir); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
-	return segmentFile{f}, nil
+	return newSegmentFile(f), nil
 }
 
 func (walFiles) Delete(dir, name string) error {
@@ -56,9 +56,39 @@ func (walFiles) OpenWriter(dir, name string) (types.WritableFile, error) {
 	if err := errors.Join(syncData(f), datadir.SyncDir(dir)); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
-	return segmentFile{f}, nil
+	return newSegmentFile(f), nil
 }
 
-type segmentFile struct{ *os.File }
+// zeroAhead is how much of a segment is written at a time with the zeros that it
+// already reads as. Space that is only reserved costs each sync an update of the
+// file's metadata, which doubles its time.
+const zeroAhead = 256 << 10
 
-func (f segmentFile) Sync() error { return syncData(f.File) }
+var zeros [zeroAhead]byte
+
+// segmentFile is the segment that takes appends. Nothing past the last one is of any worth.
+type segmentFile struct {
+	*os.File
+	reserved, zeroed int64
+}
+
+func newSegmentFile(f *os.File) *segmentFile {
+	s := &segmentFile{File: f}
+	if info, err := f.Stat(); err == nil {
+		s.reserved = info.Size()
+	}
+	return s
+}
+
+func (f *segmentFile) WriteAt(p []byte, offset int64) (int, error) {
+	n, err := f.File.WriteAt(p, offset)
+	end := offset + int64(len(p))
+	// For large appends it would only double what is written.
+	if err == nil && end > f.zeroed && end < f.reserved && len(p) < zeroAhead/8 {
+		f.zeroed = min(end+zeroAhead, f.reserved)
+		_, _ = f.File.WriteAt(zeros[:f.zeroed-end], end) // a failure costs only speed
+	}
+	return n, err
+}
+
+func (f *segmentFile) Sync() error { return syncData(f.File) }
