@@ -109,7 +109,14 @@ func (r *Request) readBody() ([]byte, error) {
 		}
 		return nil, limit.exceeded()
 	}
-	body := bytes.NewBuffer(make([]byte, 0, min(max(r.HTTP.ContentLength, 0), eagerBodyBytes)+bytes.MinRead))
+	if size := r.HTTP.ContentLength; size > 0 && size <= eagerBodyBytes {
+		body := make([]byte, size)
+		if _, err := io.ReadFull(r.HTTP.Body, body); err != nil {
+			return nil, model.Invalid("Request body is cut short: %w", err)
+		}
+		return body, nil
+	}
+	var body bytes.Buffer
 	if _, err := body.ReadFrom(io.LimitReader(r.HTTP.Body, int64(limit.Bytes)+1)); err != nil {
 		return nil, model.Invalid("Request body is cut short: %w", err)
 	}

@@ -137,6 +137,9 @@ func (c *Check) Validate() error {
 
 // SameAs reports whether two normalized checks differ in nothing but their indexes.
 func (c *Check) SameAs(other *Check) bool {
+	if c.Status != other.Status || c.Output != other.Output { // what most often changes, without the copies
+		return false
+	}
 	a, b := *c, *other
 	a.Indexes, b.Indexes = Indexes{}, Indexes{}
 	return reflect.DeepEqual(&a, &b)

@@ -135,6 +135,9 @@ func validateUpstreams(upstreams []Upstream) error {
 
 // SameAs reports whether two normalized services differ in nothing but their indexes.
 func (s *Service) SameAs(other *Service) bool {
+	if s.Port != other.Port || s.Address != other.Address { // what most often changes, without the copies
+		return false
+	}
 	a, b := *s, *other
 	a.Indexes, b.Indexes = Indexes{}, Indexes{}
 	return reflect.DeepEqual(&a, &b)

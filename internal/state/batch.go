@@ -50,7 +50,7 @@ func (b *batch) run(e Entry) Outcome {
 		b.since = append(b.since, Entry{Index: e.Index, Data: e.Data})
 	}
 	outcome := Outcome{Index: e.Index, Results: tx.results, Err: err}
-	b.touched = append(b.touched, tx.touched...)
+	b.touched = tx.touched
 	tx.applied = e.Index
 	b.view = tx.commit()
 	if write, ok := decoded.command.(*WriteKey); ok {
@@ -64,7 +64,7 @@ func (b *batch) run(e Entry) Outcome {
 }
 
 func (b *batch) begin(e Entry, decoded *Decoded) *txn {
-	return &txn{View: *b.view, index: e.Index, now: decoded.now, owner: b.owner}
+	return &txn{View: *b.view, index: e.Index, now: decoded.now, owner: b.owner, touched: b.touched}
 }
 
 // undo takes back what a failed command has changed in place, by applying the

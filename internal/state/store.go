@@ -9,7 +9,8 @@ import (
 // Apply and Replace must be called from one goroutine at a time; the rest is
 // safe for concurrent use.
 type Store struct {
-	view atomic.Pointer[View]
+	view    atomic.Pointer[View]
+	touched []Topic // room for the next Apply
 
 	mu      sync.Mutex
 	signals map[Topic]*signal
@@ -17,6 +18,9 @@ type Store struct {
 	// changed key is looked up once a length, however many prefixes there are.
 	prefixLengths map[int]int
 }
+
+// maxKeptTopics bounds the room that one Apply leaves to the next.
+const maxKeptTopics = 4096
 
 // signal is shared by a topic's subscribers, and guarded by Store.mu.
 type signal struct {
@@ -44,11 +48,16 @@ func (s *Store) View() *View { return s.view.Load() }
 // Apply runs the entries in order, publishes the result and wakes subscribers.
 func (s *Store) Apply(entries []Entry) []Outcome {
 	b := newBatch(s.View())
+	b.touched = s.touched[:0]
 	outcomes := make([]Outcome, len(entries))
 	for i, e := range entries {
 		outcomes[i] = b.run(e)
 	}
 	s.view.Store(b.view)
+	if len(b.touched) <= maxKeptTopics {
+		s.touched = b.touched
+		defer clear(b.touched)
+	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
