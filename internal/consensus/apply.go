@@ -36,31 +36,31 @@ func (n *Node) Apply(ctx context.Context, cmd state.Command) (state.Outcome, err
 	if err != nil {
 		return state.Outcome{}, err
 	}
-	data := encoded.Data
-	if len(data) > maxCommandBytes {
-		return state.Outcome{}, model.TooLarge("the change takes %d bytes, and one Raft entry holds at most %d; split it", len(data), maxCommandBytes)
+	if size := len(encoded.Data); size > maxCommandBytes {
+		return state.Outcome{}, model.TooLarge("the change takes %d bytes, and one Raft entry holds at most %d; split it", size, maxCommandBytes)
 	}
-	var future raft.ApplyFuture
-	err = n.whileLeading(ctx, 1, func() error {
-		if !n.storage.disk.admits(len(data)) {
-			return errDiskFull
-		}
-		n.machine.handoff.put(data, encoded.Decoded)
-		defer n.machine.handoff.take(data) // in case it never got there
-		future = n.raft.ApplyLog(newEntry(kindCommand, data), 0)
-		return future.Error()
-	})
-	if err != nil {
+	t := n.currentTerm()
+	if t == nil {
+		return state.Outcome{}, errNotLeader
+	}
+	if err := n.takeSlots(ctx, t, 1); err != nil {
+		return state.Outcome{}, err
+	}
+	p := &proposal{command: encoded, done: make(chan error, 1)}
+	if t.proposals.add(p) {
+		go n.send(t)
+	}
+	if err := awaitCommit(ctx, p.done, time.After(commitTimeout)); err != nil {
 		return state.Outcome{}, err
 	}
 	appliedCount.Inc()
 	commitTime.Since(began)
-	return outcomeOf(future)
+	return p.outcome, p.outcome.Err
 }
 
 func outcomeOf(future raft.ApplyFuture) (state.Outcome, error) {
-	outcome := future.Response().(*state.Outcome)
-	return *outcome, outcome.Err
+	outcome := future.Response().([]state.Outcome)[0]
+	return outcome, outcome.Err
 }
 
 // whileLeading runs call, which waits for Raft, if this server leads.
@@ -80,6 +80,33 @@ func (n *Node) whileLeading(ctx context.Context, slots int64, call func() error)
 // turn, but for no longer than ctx lasts. A call that takes every slot runs
 // alone, and has no time limit.
 func (n *Node) await(ctx context.Context, t *term, slots int64, call func() error) error {
+	if err := n.takeSlots(ctx, t, slots); err != nil {
+		return err
+	}
+	done := make(chan error, 1)
+	go func() {
+		defer n.slots.Release(slots)
+		done <- call()
+	}()
+	if slots == maxInFlight {
+		return awaitCommit(ctx, done, nil)
+	}
+	return awaitCommit(ctx, done, time.After(commitTimeout))
+}
+
+func awaitCommit(ctx context.Context, done <-chan error, limit <-chan time.Time) error {
+	select {
+	case err := <-done:
+		return classify(err)
+	case <-limit:
+		return errNoCommit
+	case <-ctx.Done():
+		return model.Unavailable("stopped waiting for a write that may still be applied: %w", ctx.Err())
+	}
+}
+
+// takeSlots fails unless it gets them within the term.
+func (n *Node) takeSlots(ctx context.Context, t *term, slots int64) error {
 	if ctx.Err() != nil || !n.slots.TryAcquire(slots) {
 		if err := n.queueForSlots(ctx, t, slots); err != nil {
 			return err
@@ -89,24 +116,7 @@ func (n *Node) await(ctx context.Context, t *term, slots int64, call func() erro
 		n.slots.Release(slots)
 		return errNotLeader
 	}
-	done := make(chan error, 1)
-	go func() {
-		defer n.slots.Release(slots)
-		done <- call()
-	}()
-	limit := time.NewTimer(commitTimeout)
-	defer limit.Stop()
-	if slots == maxInFlight {
-		limit.Stop()
-	}
-	select {
-	case err := <-done:
-		return classify(err)
-	case <-limit.C:
-		return errNoCommit
-	case <-ctx.Done():
-		return model.Unavailable("stopped waiting for a write that may still be applied: %w", ctx.Err())
-	}
+	return nil
 }
 
 func (n *Node) queueForSlots(ctx context.Context, t *term, slots int64) error {

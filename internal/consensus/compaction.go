@@ -16,7 +16,7 @@ import (
 // takes its default.
 type Compaction struct {
 	Interval     time.Duration // between looks at the log; 1 s
-	Threshold    uint64        // new entries that call for a snapshot; 16,384
+	Threshold    uint64        // new commands that call for a snapshot; 16,384
 	TrailingLogs uint64        // entries kept for slow followers; as many as fill 64 MiB
 }
 
@@ -43,11 +43,13 @@ func (n *Node) compact(ctx context.Context, c Compaction) {
 	base, _ := newestSnapshot(n.storage.snapshots) // Open has read it
 	var bytesThen, entriesThen uint64
 	var notBefore time.Time
+	appliedThen := n.machine.store.View().Applied()
 	for retry.Sleep(ctx, cmp.Or(c.Interval, time.Second)) {
-		position := n.machine.position.Load()
+		position, applied := n.machine.position.Load(), n.machine.store.View().Applied()
 		n.storage.noteCommitted(position)
 		bytesNow, entriesNow := log.storedBytes.Load(), log.storedEntries.Load()
-		due := position >= base.Index+cmp.Or(c.Threshold, defaultThreshold) || bytesNow-bytesThen >= budget
+		threshold := cmp.Or(c.Threshold, defaultThreshold)
+		due := position >= base.Index+threshold || applied >= appliedThen+threshold || bytesNow-bytesThen >= budget
 		if !due || time.Now().Before(notBefore) {
 			continue
 		}
@@ -59,7 +61,7 @@ func (n *Node) compact(ctx context.Context, c Compaction) {
 		switch err := n.raft.Snapshot().Error(); {
 		case err == nil:
 			snapshotTime.Since(began)
-			base.Index, bytesThen, entriesThen = position, bytesNow, entriesNow
+			base.Index, appliedThen, bytesThen, entriesThen = position, applied, bytesNow, entriesNow
 			notBefore = time.Now().Add(restFactor * time.Since(began))
 		case !isPremature(err):
 			n.log.Warn("could not compact the Raft log, which goes on growing", "error", err)

@@ -10,20 +10,20 @@ import (
 // their check. Raft gives the machine the very bytes that it was given, so their address is the key.
 type handoff struct {
 	mu      sync.Mutex
-	decoded map[*byte]*state.Decoded
+	decoded map[*byte][]state.Entry
 }
 
-func (h *handoff) put(data []byte, decoded *state.Decoded) {
+func (h *handoff) put(data []byte, decoded []state.Entry) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.decoded == nil {
-		h.decoded = make(map[*byte]*state.Decoded)
+		h.decoded = make(map[*byte][]state.Entry)
 	}
 	h.decoded[&data[0]] = decoded
 }
 
 // take returns what was put for data, once, or nil.
-func (h *handoff) take(data []byte) *state.Decoded {
+func (h *handoff) take(data []byte) []state.Entry {
 	if len(data) == 0 {
 		return nil
 	}

@@ -17,6 +17,7 @@ type term struct {
 	end       context.CancelFunc
 	number    uint64
 	followers *followers
+	proposals proposals
 
 	verifiedAt atomic.Pointer[time.Time] // when the last good check of the lead began
 	restores   watch.Value[uint64]       // the index of the last restore

@@ -24,8 +24,8 @@ var (
 // from one goroutine.
 //
 // A command's index is that of its log entry, or one more than the last
-// command's if that is higher. It is higher after a restore from a cluster
-// with a longer history, which thus needs no gap in the log.
+// command's if that is higher. It is higher once commands have shared an entry,
+// and after a restore from a cluster with a longer history, which thus needs no gap in the log.
 type machine struct {
 	store *state.Store
 	// beforeApply, if set, sees each batch before any reader can.
@@ -48,75 +48,95 @@ type machine struct {
 
 func (m *machine) Apply(entry *raft.Log) any { return m.ApplyBatch([]*raft.Log{entry})[0] }
 
-// ApplyBatch returns a *state.Outcome for each entry.
+// ApplyBatch returns a []state.Outcome for each entry: one for each of its commands, or else just one.
 func (m *machine) ApplyBatch(entries []*raft.Log) []any {
 	if m.beforeApply != nil {
 		m.beforeApply(entries)
 	}
-	outcomes := make([]state.Outcome, len(entries))
-	for done := 0; done < len(entries); {
-		done += m.applySome(entries[done:], outcomes[done:])
-	}
-	responses := make([]any, len(entries))
-	for i := range outcomes {
-		responses[i] = &outcomes[i]
+	responses := make([]any, 0, len(entries))
+	for len(responses) < len(entries) {
+		for _, outcomes := range m.applySome(entries[len(responses):]) {
+			responses = append(responses, outcomes)
+		}
 	}
 	m.applied.Set(m.store.View().Applied())
 	return responses
 }
 
-// applySome applies the first entry, with any commands that follow a command,
-// and returns how many that was.
-func (m *machine) applySome(entries []*raft.Log, outcomes []state.Outcome) int {
+// applySome applies the first entry, with any commands that follow commands, and returns the outcomes of each.
+func (m *machine) applySome(entries []*raft.Log) [][]state.Outcome {
 	entry := entries[0]
 	if fault, _ := m.fault.Get(); fault != nil {
-		outcomes[0].Err = fault
-		return 1
+		return [][]state.Outcome{{{Err: fault}}}
 	}
 	if entry.Index <= m.replayed {
 		m.raftBehind = entry.Index < m.replayed
-		return 1
+		return [][]state.Outcome{{{}}}
 	}
 	m.raftBehind = false
-	count := 1
+	applied := m.applyCommands(entries)
+	if applied == nil {
+		applied = [][]state.Outcome{{m.applyOther(entry)}}
+	}
+	for i, outcomes := range applied {
+		for _, outcome := range outcomes {
+			if errors.Is(outcome.Err, state.ErrUndecodable) {
+				m.fault.Set(fmt.Errorf("entry %d: %w", entries[i].Index, outcome.Err))
+				return applied
+			}
+		}
+	}
+	m.position.Store(entries[len(applied)-1].Index)
+	return applied
+}
+
+// applyCommands applies the entries up to the first that holds no command.
+func (m *machine) applyCommands(entries []*raft.Log) (applied [][]state.Outcome) {
+	var commands []state.Entry
+	var counts []int
+	index := m.store.View().Applied()
+	for _, entry := range entries {
+		held := m.handoff.take(entry.Data)
+		if held == nil {
+			held = commandsIn(entry)
+		}
+		if held == nil {
+			break
+		}
+		for _, command := range held {
+			index = max(index+1, entry.Index)
+			command.Index = index
+			commands = append(commands, command)
+		}
+		counts = append(counts, len(held))
+	}
+	if commands == nil {
+		return nil
+	}
+	// A leader sends no command during a restore, so this one was given up.
+	m.abandonRestore()
+	outcomes := m.store.Apply(commands)
+	for _, count := range counts {
+		applied, outcomes = append(applied, outcomes[:count]), outcomes[count:]
+	}
+	return applied
+}
+
+func (m *machine) applyOther(entry *raft.Log) (outcome state.Outcome) {
 	switch kind := kindOf(entry); {
 	case entry.Type != raft.LogCommand:
-	case kind == kindCommand:
-		count = m.applyCommands(entries, outcomes)
 	case kind == kindRestoreStart:
 		m.restoring, m.archive = true, nil
 	case kind != kindRestorePart && kind != kindRestoreEnd:
-		outcomes[0].Err = state.ErrUndecodable
+		outcome.Err = state.ErrUndecodable
 	case !m.restoring:
-		outcomes[0].Err = errRestoreInterrupted
+		outcome.Err = errRestoreInterrupted
 	case kind == kindRestorePart:
 		m.archive = append(m.archive, entry.Data)
 	default:
-		outcomes[0] = m.finishRestore(entry)
+		outcome = m.finishRestore(entry)
 	}
-	for i, outcome := range outcomes[:count] {
-		if errors.Is(outcome.Err, state.ErrUndecodable) {
-			m.fault.Set(fmt.Errorf("entry %d: %w", entries[i].Index, outcome.Err))
-			return count
-		}
-	}
-	m.position.Store(entries[count-1].Index)
-	return count
-}
-
-func (m *machine) applyCommands(entries []*raft.Log, outcomes []state.Outcome) int {
-	// A leader sends no command during a restore, so this one was given up.
-	m.abandonRestore()
-	commands := make([]state.Entry, 0, len(entries))
-	index := m.store.View().Applied()
-	for _, entry := range entries {
-		if entry.Type != raft.LogCommand || kindOf(entry) != kindCommand {
-			break
-		}
-		index = max(index+1, entry.Index)
-		commands = append(commands, state.Entry{Index: index, Data: entry.Data, Decoded: m.handoff.take(entry.Data)})
-	}
-	return copy(outcomes, m.store.Apply(commands))
+	return outcome
 }
 
 func (m *machine) abandonRestore() { m.restoring, m.archive = false, nil }

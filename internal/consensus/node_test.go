@@ -206,7 +206,7 @@ func TestALogThatStoppedBetweenTwoSegmentsTakesWritesAgain(t *testing.T) {
 func TestACommandFromANewerVersionStopsTheServer(t *testing.T) {
 	t.Parallel()
 	_, s := startAlone(t, Compaction{})
-	check(t, s.raft.ApplyLog(newEntry(kindRestoreEnd+1, nil), 0).Error())
+	check(t, s.raft.ApplyLog(newEntry(kindCommands+1, nil), 0).Error())
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	if err := s.Wait(ctx); !errors.Is(err, state.ErrUndecodable) {

@@ -96,6 +96,6 @@ func (s *storage) noteRevocations(entries []*raft.Log) {
 }
 
 func mayRevoke(entry *raft.Log) bool {
-	kind := kindOf(entry)
-	return entry.Type == raft.LogCommand && (kind == kindRestoreEnd || kind == kindCommand && state.MayRevoke(entry.Data))
+	return entry.Type == raft.LogCommand && kindOf(entry) == kindRestoreEnd ||
+		slices.ContainsFunc(commandsIn(entry), func(c state.Entry) bool { return state.MayRevoke(c.Data) })
 }
