@@ -83,17 +83,46 @@ func TestTheCommandsOfAnEntryAreSplitAsTheyWereJoined(t *testing.T) {
 	}
 }
 
-func TestARevocationIsSeenAmongOtherCommands(t *testing.T) {
-	entryOf := func(commands ...state.Command) *raft.Log {
-		var encoded []state.Entry
-		for _, command := range commands {
-			e, err := state.Encode(command, time.Now())
-			check(t, err)
-			encoded = append(encoded, e)
+// The indexes are those of format 1: servers of every version must give a command the same.
+func TestTheIndexesOfCommandsThatShareAnEntry(t *testing.T) {
+	refused := &state.WriteKey{Op: model.KVOp{Verb: model.VerbCAS, Key: "a"}}
+	for _, batchSize := range []int{1, 2, 5} {
+		log := []*raft.Log{
+			entryOf(t, setKey("a", "1"), refused, setKey("b", "1")),
+			{Type: raft.LogBarrier},
+			entryOf(t, setKey("c", "1")),
+			entryOf(t, setKey("d", "1"), setKey("e", "1")),
+			entryOf(t, setKey("f", "1")),
 		}
-		return new(newCommandsEntry(encoded))
+		for i, index := range []uint64{3, 4, 5, 20, 21} {
+			log[i].Index = index
+		}
+		m := &machine{store: state.NewStore()}
+		for batch := range slices.Chunk(log, batchSize) {
+			m.ApplyBatch(batch)
+		}
+		var got []uint64
+		for _, e := range m.store.View().Keys("") {
+			got = append(got, e.ModifyIndex)
+		}
+		if want := []uint64{3, 5, 6, 20, 21, 22}; !slices.Equal(got, want) {
+			t.Errorf("in batches of %d the keys got %v, want %v", batchSize, got, want)
+		}
 	}
-	if mayRevoke(entryOf(setKey("a", ""), setKey("b", ""))) || !mayRevoke(entryOf(setKey("a", ""), &state.DeleteToken{})) {
+}
+
+func entryOf(t *testing.T, commands ...state.Command) *raft.Log {
+	var encoded []state.Entry
+	for _, command := range commands {
+		e, err := state.Encode(command, time.Now())
+		check(t, err)
+		encoded = append(encoded, e)
+	}
+	return new(newCommandsEntry(encoded))
+}
+
+func TestARevocationIsSeenAmongOtherCommands(t *testing.T) {
+	if mayRevoke(entryOf(t, setKey("a", ""), setKey("b", ""))) || !mayRevoke(entryOf(t, setKey("a", ""), &state.DeleteToken{})) {
 		t.Error("only the entry with the deletion takes a right away")
 	}
 }

@@ -34,7 +34,7 @@ func (walFiles) Create(dir, name string, size uint64) (types.WritableFile, error
 	if err := datadir.SyncDir(dir); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
-	return newSegmentFile(f), nil
+	return newSegment(f), nil
 }
 
 func (walFiles) Delete(dir, name string) error {
@@ -56,7 +56,7 @@ func (walFiles) OpenWriter(dir, name string) (types.WritableFile, error) {
 	if err := errors.Join(syncData(f), datadir.SyncDir(dir)); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
-	return newSegmentFile(f), nil
+	return &segmentFile{File: f}, nil
 }
 
 // zeroAhead is how much of a segment is written at a time with the zeros that it
@@ -66,13 +66,16 @@ const zeroAhead = 256 << 10
 
 var zeros [zeroAhead]byte
 
-// segmentFile is the segment that takes appends. Nothing past the last one is of any worth.
+// segmentFile is a segment that is open for writing.
 type segmentFile struct {
 	*os.File
+	// Only a file that this process made is zeroed ahead, up to reserved. In an
+	// older one, what lies past a write may be a commit frame: see finishRotation.
 	reserved, zeroed int64
 }
 
-func newSegmentFile(f *os.File) *segmentFile {
+// newSegment takes an empty file, which gets only appends.
+func newSegment(f *os.File) *segmentFile {
 	s := &segmentFile{File: f}
 	if info, err := f.Stat(); err == nil {
 		s.reserved = info.Size()

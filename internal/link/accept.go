@@ -117,10 +117,12 @@ func (a *Acceptor) shakeHands(ctx context.Context, w *wire) (*Conn, Admission, e
 		return nil, Admission{}, err
 	}
 
+	w.deciding.Store(true)
 	var admission Admission
 	if err = conn.Remote.Profile.Validate(); err == nil {
 		admission, err = a.Admit(ctx, &conn.Remote, request)
 	}
+	w.deciding.Store(false)
 	if err != nil {
 		return nil, Admission{}, errors.Join(err, WriteFrame(conn, verdict{Refusal: Refuse(err)}))
 	}

@@ -64,7 +64,9 @@ func (g *gate) tryEnter(w *wire) (quietest *wire, left time.Duration) {
 	}
 	for other, entered := range g.pending {
 		due := entered.Add(helloPatience)
-		if other.spoken.Load() {
+		if other.deciding.Load() {
+			due = time.Now().Add(patience) // the delay is this server's own
+		} else if other.spoken.Load() {
 			due = other.lastWrite().Add(patience)
 		}
 		if quietest == nil || due.Before(first) {

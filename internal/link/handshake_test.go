@@ -163,6 +163,8 @@ func TestAFullGateDropsNoDialerThatIsOnItsWay(t *testing.T) {
 				time.Sleep(helloPatience / 2)
 				answer(w)
 				time.Sleep(replyPatience / 2)
+				w.deciding.Store(true)
+				time.Sleep(2 * rushPatience) // as during an election
 				if w.SetDeadline(time.Time{}) != nil {
 					t.Errorf("connection %d was dropped", i)
 				}

@@ -19,6 +19,7 @@ type wire struct {
 	opened      time.Time
 	read, wrote atomic.Int64 // since opened, so that the monotonic clock counts
 	spoken      atomic.Bool  // this end has written
+	deciding    atomic.Bool  // the dialer has said all, and waits for this end
 }
 
 func newWire(carrier net.Conn) *wire {
