@@ -39,7 +39,8 @@ func haproxies(t *testing.T) []float64 {
 	root := harness.WriteFile(t, "root.pem", harness.Decode[api.CARootList](ca.Get("/v1/agent/connect/ca/roots")).Roots[0].RootCertPEM)
 	tlsOf := func(service string) string {
 		leaf := harness.Decode[api.LeafCert](ca.Get("/v1/agent/connect/ca/leaf/" + service))
-		return fmt.Sprintf("ssl crt %s ca-file %s verify required", harness.WriteFile(t, "leaf.pem", leaf.CertPEM+leaf.PrivateKeyPEM), root)
+		// A later round's directory has a # in its name, which would begin a comment.
+		return fmt.Sprintf("ssl crt '%s' ca-file '%s' verify required", harness.WriteFile(t, "leaf.pem", leaf.CertPEM+leaf.PrivateKeyPEM), root)
 	}
 	start := func(listen, listenOptions, target, targetOptions string) *harness.Process {
 		config := fmt.Sprintf(`global
