@@ -71,5 +71,8 @@ func (s subject) save(t *testing.T, kind profileKind) error {
 		return fmt.Errorf("profiling %s: %s: %.200s", s.name, response.Status, recorded)
 	}
 	name := fmt.Sprintf("%s-%s.%s", strings.ReplaceAll(t.Name(), "/", "-"), s.name, kind)
+	if err := os.MkdirAll(*profiles, 0o700); err != nil {
+		return err
+	}
 	return os.WriteFile(filepath.Join(*profiles, name), recorded, 0o600)
 }
