@@ -114,7 +114,7 @@ func (s *Server) serveRead(ctx context.Context, r *Request) error {
 		if !strings.HasPrefix(contentType, jsonType) {
 			r.Writer.Header().Set("Content-Security-Policy", "sandbox")
 		}
-		r.send(http.StatusOK, contentType, reply.Body, func() []byte { return reply.Packed(compress) })
+		r.answer = r.begin(http.StatusOK, contentType, reply.Body, func() []byte { return reply.Packed(compress) })
 	}
 	return nil
 }

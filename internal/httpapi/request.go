@@ -39,6 +39,7 @@ type Request struct {
 	read     ops.Query
 	varies   string // what the read depends on besides its URL
 	status   int
+	answer   []byte // a read's body, which ServeHTTP has yet to write
 	relayed  bool
 	notes    map[string]string // for the audit log; see Note
 	failure  error             // what went wrong in a request that its handler answered itself

@@ -55,10 +55,15 @@ func (r *Request) Text(status int, text string) { r.Bytes(status, textType, []by
 
 // Bytes answers with body, compressed if the caller takes that.
 func (r *Request) Bytes(status int, contentType string, body []byte) {
-	r.send(status, contentType, body, func() []byte { return compress(body) })
+	r.write(r.begin(status, contentType, body, func() []byte { return compress(body) }))
 }
 
-func (r *Request) send(status int, contentType string, body []byte, compressed func() []byte) {
+func (r *Request) write(body []byte) {
+	_, _ = r.Writer.Write(body) // it fails only if the caller has gone
+}
+
+// begin sets the status and the headers of an answer, and returns the form of body that they announce.
+func (r *Request) begin(status int, contentType string, body []byte, compressed func() []byte) []byte {
 	header := r.Writer.Header()
 	header["Content-Type"] = []string{contentType}
 	if contentType != jsonType {
@@ -74,7 +79,7 @@ func (r *Request) send(status int, contentType string, body []byte, compressed f
 	}
 	header["Content-Length"] = []string{strconv.Itoa(len(body))}
 	r.WriteHeader(status)
-	_, _ = r.Writer.Write(body) // it fails only if the caller has gone
+	return body
 }
 
 // WriteHeader sends the status, for a handler that writes its own body.

@@ -86,6 +86,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, httpRequest *http.Request) {
 	}
 	if err != nil {
 		r.fail(err)
+	} else if r.answer != nil {
+		// Written from the depth of dispatch, it would double each watcher's stack: a fifth of what a change costs.
+		r.write(r.answer)
 	}
 	for _, observe := range s.options.Observers {
 		observe(r, Result{Status: cmp.Or(r.status, http.StatusOK), Err: cmp.Or(err, r.failure), Took: time.Since(began), Relayed: r.relayed})

@@ -2,6 +2,7 @@ package intention
 
 import (
 	"fmt"
+	"strconv"
 	"sync"
 
 	"github.com/hashicorp/consul/api"
@@ -75,6 +76,6 @@ func (r *Rule) Reason() string {
 	if i.ID != "" {
 		id = "ID: " + i.ID + ", "
 	}
-	return fmt.Sprintf("Matched %s intention: default/%s => default/%s (%sPrecedence: %d, %s)",
-		layer, i.SourceName, i.DestinationName, id, i.Precedence, outcome)
+	return "Matched " + layer + " intention: default/" + i.SourceName + " => default/" + i.DestinationName +
+		" (" + id + "Precedence: " + strconv.Itoa(i.Precedence) + ", " + outcome + ")"
 }
