@@ -17,7 +17,8 @@ import (
 // The usual catalog: 5,000 instances, 100 of each service.
 const nodes, services, perService = 500, 50, 100
 
-const instanceMark = `"Port":8080`
+// instanceMark begins with a rare byte. With its quote, the search costs the generator as much as the answer costs Legate.
+const instanceMark = `Port":8080`
 
 func healthRead(t *testing.T, p product) []float64 {
 	cluster := p.start(t, 1, 0, true)
