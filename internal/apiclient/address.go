@@ -84,10 +84,14 @@ func (t explainingTransport) RoundTrip(req *http.Request) (*http.Response, error
 	if err == nil || req.Context().Err() != nil {
 		return resp, err
 	}
+	return nil, t.explain(err)
+}
+
+func (t explainingTransport) explain(err error) error {
 	if cure := cureFor(err); cure != "" {
-		return nil, &UnreachableError{Address: t.address, Cure: cure, Err: err}
+		return &UnreachableError{Address: t.address, Cure: cure, Err: err}
 	}
-	return nil, err
+	return err
 }
 
 func cureFor(err error) string {

@@ -80,9 +80,14 @@ func dialTunnelAt(ctx context.Context, config *api.Config, extra http.Header, re
 	if auth := config.HttpAuth; auth != nil {
 		sent.SetBasicAuth(auth.Username, auth.Password)
 	}
+	via := cmp.Or(config.HttpClient.Transport, http.DefaultTransport)
+	own, isOwn := via.(explainingTransport)
+	if isOwn {
+		via = own.Transport // socket.Dial joins the writes of a standard transport only
+	}
 	opening, cancel := context.WithTimeout(ctx, tunnelTimeout)
 	defer cancel()
-	conn, response, err := socket.Dial(opening, cmp.Or(config.HttpClient.Transport, http.DefaultTransport), address.String(), tunnel.Protocol, sent.Header) //nolint:bodyclose // Dial has closed it
+	conn, response, err := socket.Dial(opening, via, address.String(), tunnel.Protocol, sent.Header) //nolint:bodyclose // Dial has closed it
 	switch {
 	case err == nil:
 		return conn, response.Header, nil
@@ -95,6 +100,9 @@ func dialTunnelAt(ctx context.Context, config *api.Config, extra http.Header, re
 	}
 	if cause, ok := errors.AsType[*url.Error](err); ok {
 		err = cause.Err
+	}
+	if isOwn {
+		err = own.explain(err)
 	}
 	return nil, nil, &tunnel.Refusal{Fault: tunnel.Unreachable, Message: err.Error()}
 }
