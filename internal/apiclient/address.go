@@ -98,7 +98,8 @@ func cureFor(err error) string {
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return "give its CA with -ca-file or LEGATE_CACERT, and the name in its certificate with -tls-server-name"
 	}
-	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
+	// An http.Client puts the second error in the place of the first.
+	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok || errors.Is(err, http.ErrSchemeMismatch) {
 		return "that port does not speak TLS: use http:// and unset LEGATE_HTTP_SSL and CONSUL_HTTP_SSL, or name the agent's HTTPS port"
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok {

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"go.uber.org/goleak"
+
+	"github.com/legate-mesh/legate/internal/tunnel"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -94,6 +96,9 @@ func TestMissingTheAgentNamesTheCure(t *testing.T) {
 		_, err = client.Status().Leader()
 		if unreachable, ok := errors.AsType[*UnreachableError](err); !ok || !strings.Contains(unreachable.Cure, cure) {
 			t.Errorf("%s: %v; want a cure with %q", address, err, cure)
+		}
+		if _, _, err = dialTunnel(t.Context(), client, tunnel.Request{}); err == nil || !strings.Contains(err.Error(), cure) {
+			t.Errorf("a tunnel to %s: %v; want a cure with %q", address, err, cure)
 		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -55,16 +54,4 @@ func TestACommandsTunnelSendsAFrameInOneSystemCall(t *testing.T) {
 	}
 	_ = carrier.Close()
 	<-drained
-}
-
-func TestATunnelToNoAgentSaysWhatToDo(t *testing.T) {
-	server := httptest.NewServer(nil)
-	server.Close()
-	config, err := Resolve(Settings{Address: server.URL}, func(string) string { return "" })
-	if err != nil {
-		t.Fatal(err)
-	}
-	if _, err := OpenTunnelAt(t.Context(), config, tunnel.Request{}); err == nil || !strings.Contains(err.Error(), "name yours with -http-addr") {
-		t.Errorf("the error names no cure: %v", err)
-	}
 }
