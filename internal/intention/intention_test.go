@@ -35,6 +35,22 @@ func TestPrecedenceHasConsulsNumbers(t *testing.T) {
 	}
 }
 
+func TestAReasonNamesTheIntentionThatDecided(t *testing.T) {
+	legacy := between("web", "*", allow)
+	legacy.ID = "7f0e"
+	for want, rule := range map[string]*Rule{
+		"Default behavior configured by ACLs":                                                     nil,
+		"Matched L4 intention: default/web => default/db (Precedence: 9, Action: ALLOW)":          newRule(between("web", "db", allow)),
+		"Matched L4 intention: default/* => default/db (Precedence: 8, Action: DENY)":             newRule(between("*", "db", deny)),
+		"Matched L4 intention: default/web => default/* (ID: 7f0e, Precedence: 6, Action: ALLOW)": newRule(legacy),
+		"Matched L7 intention: default/web => default/db (Precedence: 9, Permissions: 1)":         ruleOf(&api.IntentionPermission{Action: deny}),
+	} {
+		if got := rule.Reason(); got != want {
+			t.Errorf("the reason is %q, want %q", got, want)
+		}
+	}
+}
+
 func TestConnections(t *testing.T) {
 	fromPeer := between("web", "db", allow)
 	fromPeer.SourcePeer = "east"
