@@ -137,7 +137,9 @@ func (p tab) miss(selector string, texts ...string) {
 }
 
 // locate finds a control by its label, its text or its field's name, and a point at which a click reaches it.
+// A dialog grows as its lists arrive, which would move the control from under the click.
 const locate = `name => {
+	if (document.querySelector('dialog[open] [aria-busy=true]')) throw new Error('the dialog is still busy');
 	const controls = (document.querySelector('dialog[open]') ?? document).querySelectorAll('a, button, summary, input, textarea, [role=button]');
 	const names = e => [e.ariaLabel, e.textContent.trim(), e.type === 'radio' ? e.value : e.name];
 	const control = [...controls].find(e => !e.disabled && names(e).includes(name));

@@ -19,7 +19,7 @@ export function LinkPicker({ label, path, value, set }) {
   return html`<fieldset class="field">
     <legend>${label}</legend>
     ${all?.length > 8 && html`<input aria-label=${`Search ${label}`} placeholder=${`Search ${all.length}`} value=${search} onInput=${(e) => setSearch(e.target.value)} />`}
-    <div class="picker">
+    <div class="picker" aria-busy=${!all && !error}>
       ${shown.map((item) => html`<${Checkbox} key=${item.ID} label=${item.Name} name=${item.Name} value=${isPicked(item)} set=${toggle(item)} />`)}
       ${!shown.length && html`<span class="faint">${error?.message ?? (all ? 'None' : 'Loading…')}</span>`}
     </div>
