@@ -97,7 +97,7 @@ func TestMissingTheAgentNamesTheCure(t *testing.T) {
 		if unreachable, ok := errors.AsType[*UnreachableError](err); !ok || !strings.Contains(unreachable.Cure, cure) {
 			t.Errorf("%s: %v; want a cure with %q", address, err, cure)
 		}
-		if _, _, err = dialTunnel(t.Context(), client, tunnel.Request{}); err == nil || !strings.Contains(err.Error(), cure) {
+		if _, err = OpenTunnel(t.Context(), client, tunnel.Request{}); err == nil || !strings.Contains(err.Error(), cure) {
 			t.Errorf("a tunnel to %s: %v; want a cure with %q", address, err, cure)
 		}
 	}
