@@ -214,8 +214,10 @@ func TestRunLeasesEndAfterAKillAndOutlastOutages(t *testing.T) {
 	// While one run's leases run out, the other's outlive the time that the restarts gave them.
 	db.Kill()
 	harness.Within(t, leasePromise, "the killed run's token and service to go", func() error {
-		if strings.Contains(server.Get("/v1/acl/tokens").Body+server.Get("/v1/catalog/services").Body, `"db`) {
-			return errors.New("they are there")
+		// A random ID may begin with db too, but has more digits after it.
+		listed := server.Get("/v1/acl/tokens").Body + server.Get("/v1/catalog/services").Body
+		if strings.Contains(listed, `"db"`) || strings.Contains(listed, `"db-`) {
+			return fmt.Errorf("they are among %s", listed)
 		}
 		return nil
 	})
