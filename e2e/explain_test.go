@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -182,7 +183,8 @@ func TestExplainsCureWorksAndItShowsOnlyWhatTheTokenMayRead(t *testing.T) {
 	m.Put("/v1/acl/policy", `{"Name":"nodes","Rules":"node_prefix \"\" { policy = \"read\" }"}`).Want(200)
 	token = harness.Decode[api.ACLToken](m.Put("/v1/acl/token", `{"Policies":[{"Name":"few"},{"Name":"nodes"}]}`)).SecretID
 	mistyped := m.CLI("explain", "-token", token, "web", "dbx")
-	if strings.Contains(hidden.Stdout, m.Name) || strings.Contains(mistyped.Stdout, "dba") || !strings.Contains(mistyped.Stdout, "did you mean db?") {
+	unreadable := regexp.MustCompile(`\bdba\b`) // a whole word: the random trust domain may hold these letters
+	if strings.Contains(hidden.Stdout, m.Name) || unreadable.MatchString(mistyped.Stdout) || !strings.Contains(mistyped.Stdout, "did you mean db?") {
 		t.Errorf("explain shows what the token may not read:\n%s\n%s", hidden.Stdout, mistyped.Stdout)
 	}
 }
